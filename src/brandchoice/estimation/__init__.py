@@ -1,0 +1,1 @@
+"""The optimiser, the search, the proof, the errors and the result."""

@@ -1,0 +1,40 @@
+"""Safe writing of output files."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from brandchoice.errors import BrandChoiceError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """The real path to write to. Refuses an input file, a folder, or a folder that doesn't exist."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if not target.parent.is_dir():
+        raise BrandChoiceError(f"Can't write {path}: the folder {target.parent} doesn't exist.")
+    if target.exists():
+        if not target.is_file():
+            raise BrandChoiceError(f"Can't write {path}: it isn't a plain file. Give a file name.")
+        if any(os.path.exists(source) and target.samefile(source) for source in inputs):
+            raise BrandChoiceError(f"{path} is an input, so it won't be overwritten. Choose another name.")
+    return target
+
+
+@contextmanager
+def atomic_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yields a scratch path that replaces `path` once the block succeeds, and is removed if it doesn't."""
+    target = check_output(path, inputs)
+    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        yield scratch
+        if target.exists():
+            scratch.chmod(target.stat().st_mode)
+        scratch.replace(target)
+    except OSError as error:
+        raise BrandChoiceError(f"Can't write {path}: {error.strerror or error}.") from error
+    finally:
+        scratch.unlink(missing_ok=True)

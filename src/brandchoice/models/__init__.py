@@ -1,0 +1,1 @@
+"""One likelihood per model, each a sum over chunks of households."""
