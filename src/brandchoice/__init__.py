@@ -7,10 +7,16 @@ if TYPE_CHECKING:
     from brandchoice.data.panel import Panel as Panel
     from brandchoice.data.reading import read as read
     from brandchoice.errors import BrandChoiceError as BrandChoiceError
+    from brandchoice.estimation.fitting import fit as fit
+    from brandchoice.estimation.maxima import Maximum as Maximum
+    from brandchoice.estimation.result import Fit as Fit
 
 # Loaded on first use, so that `brandchoice --help` doesn't wait for numba and polars.
 _HOMES = {
     "BrandChoiceError": "errors",
+    "Fit": "estimation.result",
+    "Maximum": "estimation.maxima",
+    "fit": "estimation.fitting",
     "Panel": "data.panel",
     "read": "data.reading",
 }

@@ -1,0 +1,40 @@
+"""The `brandchoice` command."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from brandchoice.cli import fitting
+from brandchoice.errors import BrandChoiceError
+
+app = App(name="brandchoice", help="Brand-choice models for household purchase panels.", help_format="plaintext")
+for order, command in enumerate([fitting.fit]):
+    app.command(command, sort_key=order)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    try:
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        command(*bound.args, **bound.kwargs)
+    except (BrandChoiceError, CycloptsError) as error:
+        print(f"brandchoice: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a legacy code page has no γ
+    try:
+        status = run()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("brandchoice: stopped.", file=sys.stderr, flush=True)
+        os._exit(128 + signal.SIGINT)  # without waiting for a thread that is still compiling
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os._exit(0)
+    sys.exit(status)

@@ -1,0 +1,89 @@
+"""Refuses models that the data can't identify, and names the cause."""
+
+import numpy as np
+
+from brandchoice.arrays import Bools, Floats
+from brandchoice.errors import BrandChoiceError, listing
+from brandchoice.estimation.households import Tally
+from brandchoice.estimation.optimality import flat_directions
+from brandchoice.estimation.optimiser import Point
+from brandchoice.models.likelihood import Evaluation
+from brandchoice.models.logit import by_theta
+from brandchoice.terms.design import Design
+from brandchoice.terms.parameters import Parameters
+
+
+def check_counts(design: Design, tally: Tally) -> None:
+    if tally.weight <= 0:
+        raise BrandChoiceError("Every modelled purchase has a weight of 0, so there is nothing to fit.")
+    for term in design.formula.history:
+        if tally.with_history == 0:
+            raise BrandChoiceError(
+                f"Every household buys only once, so loyalty and other history terms such as `{term.label}` "
+                "can't be estimated. Check the household column, or drop the term."
+            )
+        if term.needs_warmup and tally.without_warmup == tally.households:
+            raise BrandChoiceError(
+                f"`{term.label}` is set to start from warm-up purchases, but no household has any. "
+                "Set some aside with `warmup` or `period`."
+            )
+    free = [j for at, j in enumerate(design.with_constant) if design.parameters.free[at]]
+    at_risk = free + [design.base] * (len(free) == len(design.alternatives) - 1)
+    if unchosen := [design.alternatives[j] for j in sorted(at_risk) if tally.chosen[j] == 0]:
+        raise BrandChoiceError(
+            f"{listing(unchosen)} {'is' if len(unchosen) == 1 else 'are'} never chosen in the modelled "
+            "purchases, so the brand constants have no finite estimate. Drop such brands or pool them "
+            "with another."
+        )
+
+
+def check_rank(design: Design, sums: Evaluation) -> None:
+    """`sums` are the plain logit's column sums, at any moderate θ."""
+    parameters = design.parameters
+    hessian = by_theta(sums, design.jacobian(np.ones(len(parameters)))).hessian
+    linear = parameters.free_except(range(design.n_linear, len(parameters)))
+    for at in np.flatnonzero(linear & (np.diag(hessian) == 0)):
+        name = parameters.names[at]
+        if at < len(design.with_constant):
+            raise BrandChoiceError(f"`{name}` can't be estimated: that brand never has a rival on offer.")
+        history = design.features[at - len(design.with_constant)].history
+        fix = f"Interact it with something that varies, such as `{name}:price` or `{name}:brand`."
+        raise BrandChoiceError(
+            f"`{name}` is the same for every brand on each occasion, so it cancels out of the choice. "
+            + ("The households' histories are too short or too even for it. Drop it." if history else fix)
+        )
+    if not flat_among(parameters, hessian, parameters.free):
+        return
+    if names := flat_among(parameters, hessian, linear):
+        raise BrandChoiceError(
+            f"{listing(names, 12)} are collinear: each is a combination of the others, so their effects "
+            "can't be told apart. Drop or fix one of them."
+        )
+    gammas = [n for n in flat_among(parameters, hessian, parameters.free) if not linear[parameters.position[n]]]
+    raise BrandChoiceError(
+        f"{listing(gammas)} can't be estimated: the histories are too short for it to matter, or other "
+        "terms already weight each earlier purchase freely. Fix it, as in `loyalty(gamma=0.8)`."
+    )
+
+
+def flat_among(parameters: Parameters, hessian: Floats, among: Bools) -> list[str]:
+    flat = flat_directions(hessian[np.ix_(among, among)])
+    return [parameters.names[at] for at in np.flatnonzero(among)[flat]]
+
+
+def running_away(point: Point) -> Bools:
+    """The parameters that a runaway climb was still moving."""
+    evaluation = point.evaluation
+    spread = evaluation.spread if evaluation.jacobian is None else evaluation.spread @ np.abs(evaluation.jacobian)
+    effects = np.abs(point.step) * spread
+    return effects > 0.02 * effects.max()
+
+
+def check_finite(parameters: Parameters, best: Point) -> None:
+    if best.status in ("runaway", "unfinished"):
+        names = [parameters.names[at] for at in np.flatnonzero(running_away(best))]
+        raise BrandChoiceError(
+            f"The choices are separated by {listing(names)}: some are predicted perfectly, so the likelihood "
+            "keeps rising as the coefficients grow, and no finite estimate exists. Drop the term, pool rare "
+            "brands or categories, or hold the coefficient with `fixed`."
+        )

@@ -1,0 +1,108 @@
+"""Where the chunks of households live, and how a task is summed over them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from brandchoice.arrays import Floats
+from brandchoice.terms.chunk import Chunk
+
+Task = Callable[[Chunk], Any]  # returns something that can be added with +
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+
+class Households(Protocol):
+    def totals(self, tasks: Sequence[Task]) -> list[Any]:
+        """Each task's sum over all chunks, in one pass over the data."""
+
+
+class Threads:
+    """An ordered map that looks only a little ahead, so that it holds few results and stops at once."""
+
+    def __init__(self, count: int | None = None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.count = count or cores or 1
+        self._pool = ThreadPoolExecutor(self.count, "brandchoice")
+
+    def __enter__(self) -> "Threads":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        items = iter(items)
+        head = list(islice(items, 2))
+        if self.count == 1 or len(head) < 2:
+            yield from map(function, chain(head, items))
+            return
+        running: deque[Future[Result]] = deque()
+        for item in chain(head, items):
+            running.append(self._pool.submit(function, item))
+            if len(running) > 3 * self.count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def add_in_order(parts: Iterable[list[Any]]) -> list[Any]:
+    """Sums lists entry by entry. The fixed order is what makes results the same at any thread count."""
+    totals: list[Any] = []
+    for part in parts:
+        totals = [a + b for a, b in zip(totals, part, strict=True)] if totals and part else totals or part
+    return totals
+
+
+@dataclass
+class InMemory:
+    chunks: list[Chunk]
+    threads: Threads
+
+    def totals(self, tasks: Sequence[Task]) -> list[Any]:
+        return add_in_order(self.threads.map(lambda chunk: [task(chunk) for task in tasks], self.chunks))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts of the modelled purchases."""
+
+    occasions: int
+    households: int
+    clusters: int  # households with some weight
+    without_warmup: int
+    with_history: int  # purchases that follow an earlier one
+    incomplete: int  # occasions on which some alternative isn't offered
+    weight: float
+    squared_weight: float
+    equal_shares: float  # the log-likelihood if every offer is equally likely
+    chosen: Floats  # (J) weighted purchases
+    longest: int  # purchases of one household, warm-up included
+
+    @classmethod
+    def of(cls, n_alternatives: int, chunk: Chunk) -> "Tally":
+        n, weight = len(chunk.chosen), chunk.weight
+        sizes = (chunk.alternative < n_alternatives).sum(axis=0)
+        cold = int((chunk.warmup == 0).sum())
+        return cls(
+            occasions=n,
+            households=chunk.n_households,
+            clusters=int((chunk.per_household(weight) > 0).sum()),
+            without_warmup=cold,
+            with_history=n - cold,
+            incomplete=int((sizes < n_alternatives).sum()),
+            weight=float(weight.sum()),
+            squared_weight=float((weight * weight).sum()),
+            equal_shares=-float((weight * np.log(sizes)).sum()),
+            chosen=np.bincount(chunk.alternative[chunk.chosen, np.arange(n)], weight, n_alternatives),
+            longest=int((np.diff(chunk.start) + chunk.warmup).max()),
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        return Tally(**sums | {"longest": max(self.longest, other.longest)})

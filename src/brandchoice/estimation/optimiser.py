@@ -1,0 +1,147 @@
+"""Newton's method within bounds, written so that many climbs share each pass over the data.
+
+A job is a generator that yields a task, receives that task's total over all households, and in the end
+returns its result. `Problem.run` advances any number of jobs together.
+"""
+
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from brandchoice.arrays import Bools, Floats
+from brandchoice.estimation.households import Households, Tally, Task
+from brandchoice.estimation.progress import Progress
+from brandchoice.kernels.newton import bounded_newton
+from brandchoice.models.likelihood import Evaluation, Likelihood, Objective
+
+Result = TypeVar("Result")
+Job = Generator[Task, Any, Result]
+
+# A climb ends when the next step would move no utility by more than its tolerance. That step is then
+# taken, which leaves an error of about the tolerance squared.
+PRECISE, ROUGH = 1e-4, 3e-2
+MAX_STEPS = 200
+LONGEST_MOVE = 25.0  # in utility, for one coefficient in one step
+FLAT = 1e-10  # a gain per unit of weight that no longer counts
+BATCH_ENTRIES = 1 << 21  # of all the Hessians in one pass
+
+
+@dataclass(slots=True)
+class Point:
+    """The last place evaluated on a climb, and the Newton step from there."""
+
+    at: Floats
+    evaluation: Evaluation
+    step: Floats
+    theta: Floats  # after the step
+    rise: float  # gradient times step
+    reach: float  # bounds how far the step moves any utility against the occasion's mean
+    exact: bool  # the step used the true Hessian
+    # A runaway keeps taking long steps for ever smaller gains: the supremum isn't attained.
+    status: Literal["converged", "runaway", "stalled", "unfinished"] = "converged"
+
+    @property
+    def value(self) -> float:
+        return self.evaluation.value + self.rise / 2
+
+
+def evaluate(objective: Objective, theta: Floats) -> Job[Evaluation]:
+    return objective.finish(theta, (yield partial(objective.contribution, theta)))
+
+
+def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Floats) -> Point:
+    low, high, step = lower - theta, upper - theta, np.empty(len(theta))
+    shift = bounded_newton(evaluation.gradient, evaluation.hessian, low, high, step)
+    landing = np.where(step <= low, lower, np.where(step >= high, upper, theta + step))
+    rise, reach = float(evaluation.gradient @ step), float(np.add.reduce(evaluation.effects(step)))
+    return Point(theta, evaluation, step, landing, rise, reach, shift < 1e-10)
+
+
+def ascend(
+    objective: Objective, theta: Floats, lower: Floats, upper: Floats, weight: float, done: Callable[[Point], bool]
+) -> Job[Point]:
+    """Climbs from θ until `done`. A parameter is held where its bounds are equal."""
+    evaluation = yield from evaluate(objective, theta)
+    flat_steps = 0
+    for _ in range(MAX_STEPS):
+        point = newton_point(theta, evaluation, lower, upper)
+        if done(point):
+            return point
+        flat_steps = flat_steps + 1 if point.rise < FLAT * weight else 0
+        if flat_steps == 3:
+            point.status = "runaway" if point.reach > 0.3 else "converged"
+            return point
+        found = yield from _line_search(objective, point)
+        if found is None:
+            point.status, point.theta, point.rise = "stalled", theta, 0.0
+            return point
+        theta, evaluation = found
+    point.status, point.theta, point.rise = "unfinished", point.at, 0.0
+    return point
+
+
+def _line_search(objective: Objective, point: Point) -> Job[tuple[Floats, Evaluation] | None]:
+    before, length = point.evaluation.value, 1.0
+    if point.reach > LONGEST_MOVE:
+        length = min(1.0, LONGEST_MOVE / point.evaluation.effects(point.step).max())
+    while length * point.reach > 1e-6:
+        theta = point.theta if length == 1.0 else point.at + length * point.step
+        evaluation = yield from evaluate(objective, theta)
+        gain, promised = evaluation.value - before, length * point.rise
+        if gain >= 1e-4 * promised - 1e-13 * abs(before) and np.isfinite(evaluation.hessian).all():
+            return theta, evaluation
+        # The top of the parabola through what is known, kept within reason.
+        length *= min(0.5, max(0.1, promised / (2 * (promised - gain)))) if gain < 0 else 0.1
+    return None
+
+
+@dataclass
+class Problem:
+    """A likelihood on some households."""
+
+    likelihood: Likelihood
+    households: Households
+    tally: Tally
+    progress: Progress
+
+    def total(self, task: Task) -> Any:
+        return self.households.totals([task])[0]
+
+    def run(self, jobs: Iterable[Job[Result]]) -> list[Result]:
+        queue = list(enumerate(jobs))[::-1]
+        results: list[Any] = [None] * len(queue)
+        width = max(1, min(128, BATCH_ENTRIES // (1 + len(self.likelihood.parameters)) ** 2))
+        running: list[tuple[int, Job[Result], Task]] = []
+
+        def resume(index: int, job: Job[Result], total: Any) -> None:
+            try:
+                running.append((index, job, job.send(total)))
+            except StopIteration as stop:
+                results[index] = stop.value
+
+        while queue or running:
+            while queue and len(running) < width:
+                resume(*queue.pop(), None)
+            batch, running = running, []
+            totals = self.households.totals([task for _, _, task in batch]) if batch else []
+            for (index, job, _), total in zip(batch, totals, strict=True):
+                resume(index, job, total)
+            self.progress.tick()
+        return results
+
+    def solve(self, job: Job[Result]) -> Result:
+        return self.run([job])[0]
+
+    def climb(self, theta: Floats, held: Iterable[int] = (), tolerance: float = PRECISE) -> Job[Point]:
+        """Maximises over the free parameters, apart from those `held`."""
+        parameters = self.likelihood.parameters
+        theta = np.minimum(np.maximum(theta, parameters.lower), parameters.upper)
+        lower, upper = self.bounds(theta, parameters.free_except(held))
+        return ascend(self.likelihood, theta, lower, upper, self.tally.weight, lambda p: p.reach < tolerance)
+
+    def bounds(self, theta: Floats, free: Bools) -> tuple[Floats, Floats]:
+        parameters = self.likelihood.parameters
+        return np.where(free, parameters.lower, theta), np.where(free, parameters.upper, theta)

@@ -1,0 +1,169 @@
+"""Branch and bound over the smoothing constants, to prove that no parameters beat the best fit."""
+
+from dataclasses import dataclass
+from itertools import pairwise, product
+from math import prod
+
+import numpy as np
+
+from brandchoice.arrays import Floats
+from brandchoice.estimation.optimiser import ROUGH, Job, Point, ascend, evaluate
+from brandchoice.estimation.profile import Axis
+from brandchoice.estimation.relaxation import Relaxation, Side
+from brandchoice.estimation.search import Findings
+from brandchoice.models.likelihood import Likelihood
+from brandchoice.terms.loyalty import Loyalty
+
+GAP = 0.01
+MOST_TERMS = 3
+MOST_BOXES = 20_000
+NARROWEST = 2.0**-24
+
+
+def obstacle(likelihood: Likelihood) -> str | None:
+    """Why this model's best maximum can't be proved, if it can't."""
+    design = likelihood.design
+    if not likelihood.concave:
+        return "this model's likelihood isn't concave even with γ held"
+    if any(each.mode == "iterate" for each in design.smoothing):
+        return "gamma_pre='iterate' seeks a fixed point, not the joint maximum"
+    for each in design.dynamic:
+        if not isinstance(each.term, Loyalty):
+            return f"the bound doesn't cover the smoothing constant of `{each.feature.name}`"
+        if len(each.term.rows) > 3:
+            return "the bound doesn't cover an estimated gamma_pre"
+        if each.feature.factors:
+            return f"the bound doesn't cover interactions such as `{each.feature.name}`"
+    if len(design.dynamic) > MOST_TERMS:
+        return f"the bound covers at most {MOST_TERMS} estimated loyalty terms"
+    return None
+
+
+def dual_bound(point: Point) -> float:
+    """A value that a concave logit can't exceed within its bounds, or infinity if this point gives none.
+
+    With Δ the step's change in each centred utility, q = p (1 + Δ) meets the constraints of the dual
+    problem, and is a distribution if no |Δ| exceeds 1. Its dual value is at most value + gradient·step.
+    """
+    if point.status == "runaway" or (point.exact and point.reach <= 1 and point.status == "converged"):
+        # A runaway has converged in value: its gains shrink geometrically, and are below the tolerance.
+        return point.evaluation.value + point.rise * (10 if point.status == "runaway" else 1)
+    return np.inf
+
+
+@dataclass(frozen=True)
+class Box:
+    spans: tuple[tuple[float, float], ...]  # on each term's axis
+    signs: tuple[float, ...]
+
+    @property
+    def volume(self) -> float:
+        return prod(high - low for low, high in self.spans)
+
+    def halves(self, term: int) -> list["Box"]:
+        low, high = self.spans[term]
+        parts = pairwise((low, (low + high) / 2, high))
+        return [Box((*self.spans[:term], part, *self.spans[term + 1 :]), self.signs) for part in parts]
+
+
+def prove(findings: Findings) -> float:
+    """An upper bound on the log-likelihood. Adds to `findings` any better fit that turns up on the way."""
+    if not findings.problem.likelihood.design.dynamic:
+        return min(0.0, dual_bound(findings.best))
+    return _Proof(findings).run()
+
+
+class _Proof:
+    def __init__(self, findings: Findings) -> None:
+        self.findings, self.problem = findings, findings.problem
+        self.design = self.problem.likelihood.design
+        self.axes = [Axis.of(self.problem, each.gammas[0]) for each in self.design.dynamic]
+        self.centre = findings.best.theta
+        tally = self.problem.tally
+        self.tolerance = 0.9 * GAP * min(1.0, tally.weight / tally.occasions)
+        self.coefficients = [each.position for each in self.design.dynamic]
+        options = [
+            (1.0, -1.0) if self.design.parameters.free[at] else (float(np.copysign(1, self.centre[at])),)
+            for at in self.coefficients
+        ]
+        patterns = list(product(*options))
+        self.rests = dict(zip(patterns, self.problem.run(map(self._rest, patterns)), strict=True))
+
+    def _rest(self, signs: tuple[float, ...]) -> Job[Floats]:
+        """The best fit without the terms that would need the other sign: a start for all such boxes."""
+        theta = self.centre.copy()
+        dropped = [at for at, sign in zip(self.coefficients, signs, strict=True) if theta[at] * sign < 0]
+        if not dropped:
+            return theta
+        theta[dropped] = 0.0
+        return (yield from self.problem.climb(theta, dropped + self.design.parameters.smoothing, ROUGH)).theta
+
+    def _start(self, box: Box) -> Floats:
+        theta = self.rests[box.signs].copy()
+        for profile, (low, high), at, sign in zip(
+            self.findings.profiles, box.spans, self.coefficients, box.signs, strict=False
+        ):
+            guess = profile.guess((low + high) / 2)
+            if guess[at] * sign > 0:
+                theta += guess - (self.centre if len(self.axes) > 1 else theta)
+        return theta
+
+    def _bound(self, box: Box, last_try: bool) -> Job[tuple[Relaxation, Point]]:
+        sides = [
+            Side(axis.gamma(low), axis.gamma(high), sign)
+            for axis, (low, high), sign in zip(self.axes, box.spans, box.signs, strict=True)
+        ]
+        relaxed, target = Relaxation(self.design, self.centre, sides), self._target()
+
+        def done(point: Point) -> bool:
+            if dual_bound(point) <= target:
+                return True
+            if last_try:
+                return point.reach < ROUGH
+            # Splitting is always safe, so there is no need to finish a climb that is bound for too high.
+            return point.reach < ROUGH or (point.value if point.reach < 10 else point.evaluation.value) > target
+
+        start, weight = relaxed.start_from(self._start(box)), self.problem.tally.weight
+        return relaxed, (yield from ascend(relaxed, start, relaxed.lower, relaxed.upper, weight, done))
+
+    def _target(self) -> float:
+        return self.findings.best.value + self.tolerance
+
+    def run(self) -> float:
+        cuts = list(pairwise(np.linspace(0, 1, 5 if len(self.axes) == 1 else 3).tolist()))
+        boxes = [Box(spans, signs) for signs in self.rests for spans in product(cuts, repeat=len(self.axes))]
+        bound, spent = -np.inf, 0
+        while boxes:
+            self.problem.progress.show("Proving the best", 1 - sum(b.volume for b in boxes) / len(self.rests))
+            spent += len(boxes)
+            last_try = spent + 2 * len(boxes) > MOST_BOXES or min(map(_widest, boxes)) < NARROWEST
+            solved = self.problem.run(self._bound(box, last_try) for box in boxes)
+            self._look_for_better([s for box, s in zip(boxes, solved, strict=True) if _widest(box) < 1 / 40])
+            remaining = []
+            for box, (relaxed, point) in zip(boxes, solved, strict=True):
+                if last_try or dual_bound(point) <= self._target():
+                    bound = max(bound, dual_bound(point))
+                else:
+                    remaining += box.halves(_term_to_split(box, relaxed, point))
+            boxes = remaining
+        return min(0.0, bound)
+
+    def _look_for_better(self, solved: list[tuple[Relaxation, Point]]) -> None:
+        """A narrow box that stays above the best fit may hold a maximum that the search missed."""
+        above = [each for each in solved if each[1].value > self._target()]
+        if above:
+            relaxed, point = max(above, key=lambda each: each[1].value)
+            theta = relaxed.nearest_theta(point.theta)
+            value = self.problem.solve(evaluate(self.problem.likelihood, theta)).value
+            if value > self.findings.best.value + self.tolerance / 10:
+                self.findings.climb_from([theta])
+
+
+def _widest(box: Box) -> float:
+    return max(high - low for low, high in box.spans)
+
+
+def _term_to_split(box: Box, relaxed: Relaxation, point: Point) -> int:
+    """The widest term, with preference for those that the relaxed fit uses: only they add slack."""
+    used = [point.theta[block].any() for block in relaxed.blocks]
+    return int(np.argmax([(high - low) * (1 if u else 1 / 64) for (low, high), u in zip(box.spans, used, strict=True)]))

@@ -1,0 +1,156 @@
+"""The fitted model."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from brandchoice.arrays import Floats
+from brandchoice.data.panel import Panel
+from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.estimation.intervals import Intervals
+from brandchoice.estimation.maxima import Kind, Maximum
+from brandchoice.estimation.specification import Specification
+from brandchoice.files import PathLike
+from brandchoice.models.likelihood import Likelihood
+from brandchoice.terms.survey import Survey
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Z_95 = 1.959963984540054
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The profile likelihood of one smoothing constant."""
+
+    gamma: tuple[float, ...]
+    log_likelihood: tuple[float, ...]
+    interval: Intervals  # 95%, which may be in several pieces
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    specification: Specification
+    survey: Survey
+    maxima: tuple[Maximum, ...]  # best first
+    upper_bound: float | None  # no parameter values give a higher log-likelihood
+    unproved_because: str | None
+    errors: str  # the kind used, which is classical where there are too few households to cluster
+    null_log_likelihood: float
+    n_occasions: int
+    n_households: int
+    n_without_warmup: int
+    mean_weight: float
+    curves: dict[str, Curve]
+    rank: int = 0  # which of `maxima` this fit is at
+    panel: Panel | None = field(default=None)  # the data, which is never saved
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self.specification.likelihood(self.survey)
+
+    @property
+    def inputs(self) -> tuple[PathLike, ...]:
+        """The files that the data came from, which no output may replace."""
+        return self.panel.inputs if self.panel else ()
+
+    @property
+    def maximum(self) -> Maximum:
+        return self.maxima[self.rank]
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.maximum.log_likelihood
+
+    @property
+    def kind(self) -> Kind:
+        return self.maximum.kind
+
+    @property
+    def coef(self) -> dict[str, float]:
+        return self.maximum.coef
+
+    @property
+    def se(self) -> dict[str, float]:
+        """NaN for a coefficient that is fixed, infinite or on a bound."""
+        return self.maximum.se
+
+    @property
+    def vcov(self) -> Floats:
+        """In the order of `coef`."""
+        return self.maximum.vcov
+
+    @property
+    def n_parameters(self) -> int:
+        return int(self.likelihood.parameters.free.sum())
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * math.log(self.n_occasions) - 2 * self.log_likelihood
+
+    @property
+    def null_model(self) -> str:
+        return "brand constants only" if self.specification.constants else "equal shares"
+
+    @property
+    def u_squared(self) -> float:
+        return 1 - self.log_likelihood / self.null_log_likelihood if self.null_log_likelihood else math.nan
+
+    @property
+    def gamma_intervals(self) -> dict[str, Intervals]:
+        """95% profile-likelihood intervals of the smoothing constants, each a tuple of (low, high)."""
+        return {name: curve.interval for name, curve in self.curves.items()}
+
+    def at(self, maximum: Maximum | int) -> "Fit":
+        """The fit at another of `maxima`, given as itself or by its position."""
+        rank = self.maxima.index(maximum) if maximum in self.maxima else maximum
+        if not isinstance(rank, int) or not -len(self.maxima) <= rank < len(self.maxima):
+            raise BrandChoiceError(f"Give one of this fit's maxima, or a position below {len(self.maxima)}.")
+        return replace(self, rank=rank % len(self.maxima))
+
+    def tidy(self) -> pl.DataFrame:
+        """One row per coefficient, with 95% intervals: by profile likelihood for smoothing constants."""
+        names, estimate = self.maximum.names, self.maximum.estimates
+        se = np.sqrt(np.diag(self.vcov))
+        z, low, high = estimate / se, estimate - Z_95 * se, estimate + Z_95 * se
+        for at, name in enumerate(names):
+            if name.endswith((".gamma", ".gamma_pre")):
+                z[at] = np.nan  # 0 is on the boundary, where this test doesn't hold
+                pieces = [(a, b) for a, b in self.gamma_intervals.get(name, ()) if a <= estimate[at] <= b]
+                low[at], high[at] = pieces[0] if pieces else np.clip([low[at], high[at]], 0, 1)
+        p = [math.erfc(abs(each) / math.sqrt(2)) for each in z]
+        columns = {"estimate": estimate, "std_error": se, "z": z, "p_value": p, "low": low, "high": high}
+        return pl.DataFrame({"term": names} | columns).fill_nan(None)
+
+    def profile(self, name: str | None = None) -> pl.DataFrame:
+        """The best log-likelihood at each value of a smoothing constant; by default, of the first."""
+        if not self.curves:
+            raise BrandChoiceError("This fit has no profile: it needs a plain logit with an estimated γ.")
+        if name is not None and name not in self.curves:
+            raise unknown("estimated smoothing constant", name, self.curves)
+        curve = self.curves[name or next(iter(self.curves))]
+        return pl.DataFrame({"gamma": curve.gamma, "log_likelihood": curve.log_likelihood})
+
+    def plot_profile(self, path: PathLike | None = None) -> "Figure":
+        from brandchoice.report.profile_plot import plot_profile
+
+        return plot_profile(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        from brandchoice.report.records import fit_record
+
+        return fit_record(self)
+
+    def __repr__(self) -> str:
+        from brandchoice.report.summary import summary
+
+        return summary(self)

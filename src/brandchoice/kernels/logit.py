@@ -1,0 +1,211 @@
+"""Probabilities, scores and information of a logit that is linear in its columns.
+
+Shapes: K columns, W slots, n occasions, J alternatives. `static` (Ks, W, n) and `dynamic` (K - Ks, W, n)
+hold the columns. `alternative` (W, n) says what is in each slot, with J for an empty one. A vector over
+"all columns" has the J constants first. Occasions run along the contiguous axis, a block at a time.
+Indices are unsigned because numba's test for negative ones stops loops from being vectorised.
+"""
+
+import numpy as np
+from numba import uint64
+
+from brandchoice.arrays import Bools, Floats, Ints
+from brandchoice.kernels.compiler import kernel
+from brandchoice.kernels.elementary import exp, log
+
+BLOCK = 128
+ABSENT = -1e300  # the utility of an empty slot
+NEGLIGIBLE = 1e-100  # a probability that can't affect any sum
+
+
+@kernel
+def utilities(static: Floats, dynamic: Floats, alternative: Ints, coef: Floats, out: Floats) -> None:
+    """out[j, i] = constant of the alternative in slot j + Σ_k coef[J + k] x[k, j, i]."""
+    n_static, slots, n = static.shape
+    n_columns = n_static + len(dynamic)
+    n_alternatives = len(coef) - n_columns
+    constant = np.empty(n_alternatives + 1)
+    for a in range(n_alternatives):
+        constant[a] = coef[a]
+    constant[n_alternatives] = ABSENT
+    for j in range(slots):
+        for i in range(n):
+            out[j, i] = constant[alternative[j, i]]
+        for k in range(n_columns):
+            slope = coef[n_alternatives + k]
+            if slope != 0.0:
+                x = static[k, j] if k < n_static else dynamic[k - n_static, j]
+                for i in range(n):
+                    out[j, i] += slope * x[i]
+
+
+@kernel
+def softmax(v: Floats, chosen: Ints, log_chosen: Floats) -> None:
+    """Turns utilities v (W, n) into probabilities, in place. log_chosen[i] = log p[chosen[i], i]."""
+    slots, n = v.shape
+    top, total = np.empty(BLOCK), np.empty(BLOCK)
+    for block in range(0, n, BLOCK):
+        at, lanes = uint64(block), uint64(min(BLOCK, n - block))
+        for i in range(lanes):
+            top[i], total[i] = ABSENT, 0.0
+        for j in range(slots):
+            for i in range(lanes):
+                top[i] = v[j, at + i] if v[j, at + i] > top[i] else top[i]
+        for i in range(lanes):
+            log_chosen[at + i] = v[chosen[at + i], at + i] - top[i]
+        for j in range(slots):
+            for i in range(lanes):
+                odds = 0.0 if v[j, at + i] <= ABSENT else exp(v[j, at + i] - top[i])
+                v[j, at + i] = odds
+                total[i] += odds
+        for i in range(lanes):
+            # 0 * total carries a NaN through, which the polynomial log would hide.
+            log_chosen[at + i] -= log(total[i]) + 0.0 * total[i]
+            total[i] = 1.0 / total[i] if total[i] > 0.0 else 0.0
+        for j in range(slots):
+            for i in range(lanes):
+                v[j, at + i] *= total[i]
+
+
+@kernel
+def moments(
+    static: Floats,
+    dynamic: Floats,
+    alternative: Ints,
+    dense: bool,
+    p: Floats,
+    chosen: Ints,
+    weight: Floats,
+    curved: Bools,
+    score: Floats,
+    information: Floats,
+    spread: Floats,
+) -> None:
+    """With z = x - E_p[x] on each occasion, adds Σ w z[chosen] to `score`, and Σ w E_p[z z'] to the lower
+    triangle of `information`, both over all columns. `spread` rises to the largest |z| of each column.
+
+    Columns that aren't `curved` (K) get a score only. `dense` promises that slot j holds alternative j.
+    """
+    n_static, slots, n = static.shape
+    n_columns = n_static + len(dynamic)
+    first = len(score) - n_columns
+    z = np.empty((n_columns, slots * BLOCK))
+    wp, wpz = np.empty(slots * BLOCK), np.empty(slots * BLOCK)
+    origin, mean = np.empty(BLOCK), np.empty(BLOCK)
+    farthest = np.zeros((n_columns, BLOCK))
+    for block in range(0, n, BLOCK):
+        at, lanes = uint64(block), uint64(min(BLOCK, n - block))
+        for j in range(slots):
+            row = uint64(j) * lanes
+            for i in range(lanes):
+                wp[row + i] = weight[at + i] * p[j, at + i]
+        for i in range(lanes):
+            score[alternative[chosen[at + i], at + i]] += weight[at + i]
+        if dense:
+            _dense_constants(p, wp, at, lanes, score, information)
+        else:
+            _scattered_constants(p, wp, alternative, at, lanes, score, information)
+        for k in range(n_columns):
+            x = static[k] if k < n_static else dynamic[k - n_static]
+            # Measuring from the chosen value makes z exactly 0 in a column that doesn't vary.
+            for i in range(lanes):
+                origin[i], mean[i] = x[chosen[at + i], at + i], 0.0
+            for j in range(slots):
+                for i in range(lanes):
+                    mean[i] += p[j, at + i] * (x[j, at + i] - origin[i])
+            total = 0.0
+            for i in range(lanes):
+                total += weight[at + i] * mean[i]
+            score[first + k] -= total
+            if not curved[k]:
+                continue
+            for j in range(slots):
+                row, total = uint64(j) * lanes, 0.0
+                for i in range(lanes):
+                    centred = (x[j, at + i] - origin[i]) - mean[i]
+                    z[k, row + i] = centred
+                    wpz[row + i] = wp[row + i] * centred
+                    total += wp[row + i] * centred
+                    size = abs(centred) if p[j, at + i] > NEGLIGIBLE else 0.0
+                    farthest[k, i] = size if size > farthest[k, i] else farthest[k, i]
+                if dense:
+                    information[first + k, j] += total
+                else:
+                    for i in range(lanes):
+                        if wpz[row + i] != 0.0:
+                            information[first + k, alternative[j, at + i]] += wpz[row + i]
+            for other in range(k + 1):
+                if curved[other]:
+                    total = 0.0
+                    for i in range(uint64(slots) * lanes):
+                        total += wpz[i] * z[other, i]
+                    information[first + k, first + other] += total
+    for k in range(n_columns):
+        for lane in range(BLOCK):
+            spread[first + k] = max(spread[first + k], farthest[k, lane])
+
+
+@kernel
+def _dense_constants(p: Floats, wp: Floats, at: int, lanes: int, score: Floats, information: Floats) -> None:
+    """One block's -Σ w p and Σ w (diag(p) - p p'), where slots are alternatives."""
+    for j in range(len(p)):
+        row, expected, variance = uint64(j) * lanes, 0.0, 0.0
+        for i in range(lanes):
+            expected += wp[row + i]
+            variance += wp[row + i] * (1.0 - p[j, at + i])
+        score[j] -= expected
+        information[j, j] += variance
+        for other in range(j):
+            total = 0.0
+            for i in range(lanes):
+                total += wp[row + i] * p[other, at + i]
+            information[j, other] -= total
+
+
+@kernel
+def _scattered_constants(
+    p: Floats, wp: Floats, alternative: Ints, at: int, lanes: int, score: Floats, information: Floats
+) -> None:
+    """The same, where each occasion lists its own alternatives in rising order."""
+    slots = len(p)
+    offered, share = np.empty(slots, np.uint64), np.empty(slots)
+    for i in range(lanes):
+        for j in range(slots):
+            offered[j], share[j] = alternative[j, at + i], p[j, at + i]
+            weighted, a = wp[uint64(j) * lanes + i], offered[j]
+            if weighted != 0.0:
+                score[a] -= weighted
+                information[a, a] += weighted * (1.0 - share[j])
+                for other in range(j):
+                    information[a, offered[other]] -= weighted * share[other]
+
+
+@kernel
+def group_scores(
+    static: Floats, dynamic: Floats, alternative: Ints, residual: Floats, start: Ints, out: Floats
+) -> None:
+    """out[g] = Σ residual[j, i] x[:, j, i] over all columns, for occasions start[g] <= i < start[g + 1].
+
+    `residual` (W, n) is the derivative of the log-likelihood by each utility. `out` starts at zero.
+    """
+    n_static, slots, n = static.shape
+    n_columns = n_static + len(dynamic)
+    first = out.shape[1] - n_columns
+    per_occasion = np.empty(n)
+    for k in range(n_columns):
+        x = static[k] if k < n_static else dynamic[k - n_static]
+        for i in range(n):
+            per_occasion[i] = 0.0
+        for j in range(slots):
+            for i in range(n):
+                per_occasion[i] += residual[j, i] * x[j, i]
+        for g in range(len(out)):
+            total = 0.0
+            for i in range(uint64(start[g]), uint64(start[g + 1])):
+                total += per_occasion[i]
+            out[g, first + k] = total
+    for g in range(len(out)):
+        for i in range(uint64(start[g]), uint64(start[g + 1])):
+            for j in range(slots):
+                if alternative[j, i] < first:
+                    out[g, alternative[j, i]] += residual[j, i]

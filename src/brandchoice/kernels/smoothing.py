@@ -1,0 +1,111 @@
+"""Exponential smoothing of a household's past, with its derivatives by the smoothing constant.
+
+One step is x' = γ x + (1 - damping γ) u. Damping 1 gives a weighted average, and 0 a discounted count.
+Over an interval [a, b] of γ, Newton's interpolation formula is exact:
+
+    x(γ) = x[a] + (γ - a) x[a, b] + (γ - a)(γ - b) x[a, b, γ]
+
+The divided differences obey recursions of the same shape as x, and `advance` carries the first two
+with a lower and an upper bound on the third. At a = b they are x, dx/dγ and half of d²x/dγ², so the
+fit and the proof share one loop.
+"""
+
+import numpy as np
+from numba import uint64
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.compiler import inlined, kernel
+
+
+@inlined
+def step(x: float, u: float, gamma: float, damping: float) -> float:
+    return gamma * x + (1.0 - damping * gamma) * u
+
+
+@inlined
+def advance(
+    x: float, slope: float, low: float, high: float, u: float, a: float, b: float, damping: float
+) -> tuple[float, float, float, float]:
+    return (
+        step(x, u, a, damping),
+        b * slope + (x - damping * u),
+        (a if low > 0.0 else b) * low + slope,
+        (b if high > 0.0 else a) * high + slope,
+    )
+
+
+@kernel
+def smooth_choices(
+    bought: Ints,
+    amount: Floats,
+    span: Ints,
+    centre: Floats,
+    a: float,
+    b: float,
+    damping: float,
+    level: Ints,
+    chosen: Ints,
+    favoured: bool,
+    state: Floats,
+    out: Floats,
+) -> None:
+    """Runs each household's purchases through `advance`, with u[l] = amount [l == bought] - centre[l].
+
+    bought, amount (m): the level that each purchase feeds, and by how much.
+    span (H, 3): a household's first purchase to smooth, first to write out, and end.
+    state (H, 4, L): the four numbers of `advance` per level, at the start and, on return, at the end.
+    out (3, W, n): the state before each written purchase, for the level (W, n) in each slot. The third
+    is the upper bound for the chosen slot and the lower for the rest if `favoured`, else the reverse.
+    """
+    slots, n_levels = len(level), len(centre)
+    mine, theirs = (3, 2) if favoured else (2, 3)
+    i = uint64(0)
+    for h in range(len(span)):
+        for t in range(uint64(span[h, 0]), uint64(span[h, 2])):
+            if t >= uint64(span[h, 1]):
+                for j in range(slots):
+                    k = level[j, i]
+                    out[0, j, i], out[1, j, i] = state[h, 0, k], state[h, 1, k]
+                    out[2, j, i] = state[h, theirs, k]
+                out[2, chosen[i], i] = state[h, mine, level[chosen[i], i]]
+                i += uint64(1)
+            fed, size = bought[t], amount[t]
+            for k in range(n_levels):
+                u = (size if k == fed else 0.0) - centre[k]
+                state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k] = advance(
+                    state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k], u, a, b, damping
+                )
+
+
+@kernel
+def reference_gaps(
+    price: Floats, alternative: Ints, n_alternatives: int, span: Ints, gamma: float, sign: float, out: Floats
+) -> None:
+    """out (3, W, n): max(sign (R - price), 0) with its derivative and half its second derivative by γ.
+
+    R smooths the prices (W, m) that the household has seen for an alternative, from the first of them.
+    """
+    state = np.empty((n_alternatives, 3))
+    seen_by = np.full(n_alternatives, -1)
+    inward = 1.0 if gamma < 1.0 else -1.0
+    i = 0
+    for h in range(len(span)):
+        for t in range(span[h, 0], span[h, 2]):
+            written = t >= span[h, 1]
+            for j in range(len(price)):
+                k, gap, slope, curve = alternative[j, t], 0.0, 0.0, 0.0
+                if k < n_alternatives:
+                    if seen_by[k] != h:
+                        seen_by[k], state[k, 0], state[k, 1], state[k, 2] = h, price[j, t], 0.0, 0.0
+                    gap, slope, curve = state[k, 0] - price[j, t], state[k, 1], state[k, 2]
+                    # Smoothing the gap, not R itself, keeps an unchanged price at a gap of exactly 0.
+                    left, state[k, 1], state[k, 2], _ = advance(
+                        gap, slope, curve, curve, 0.0, gamma, gamma, 1.0
+                    )
+                    state[k, 0] = price[j, t] + left
+                if written:
+                    # On the kink, take the derivative on the side that γ can move to.
+                    active = sign * (gap if gap != 0.0 else inward * slope) > 0.0
+                    scale = sign if active else 0.0
+                    out[0, j, i], out[1, j, i], out[2, j, i] = scale * gap, scale * slope, scale * curve
+            i += written

@@ -1,0 +1,88 @@
+"""The plain logit, and the sums over columns from which the other models are built."""
+
+import numpy as np
+
+from brandchoice.arrays import Bools, Floats
+from brandchoice.kernels.logit import group_scores, moments, softmax, utilities
+from brandchoice.models.likelihood import Evaluation, Likelihood
+from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.design import Design, Named
+
+
+def utility(chunk: Chunk, dynamic: Floats, coef: Floats) -> Floats:
+    v = np.empty(chunk.alternative.shape)
+    utilities(chunk.static, dynamic, chunk.alternative, coef, v)
+    return v
+
+
+def choose(chunk: Chunk, v: Floats) -> tuple[Floats, Floats]:
+    """Probabilities (W, n), which overwrite v, and the log of the chosen one (n)."""
+    log_chosen = np.empty(v.shape[1])
+    softmax(v, chunk.chosen, log_chosen)
+    return v, log_chosen
+
+
+def column_sums(
+    chunk: Chunk, dynamic: Floats, p: Floats, log_chosen: Floats, weight: Floats, curved: Bools, size: int
+) -> Evaluation:
+    """The weighted log-likelihood by all columns. `hessian` holds half the information, for `by_theta`."""
+    score, information, spread = np.zeros(size), np.zeros((size, size)), np.zeros(size)
+    spread[: size - len(curved)] = 1.0
+    moments(
+        chunk.static, dynamic, chunk.alternative, chunk.dense, p, chunk.chosen, weight, curved,
+        score, information, spread,
+    )  # fmt: skip
+    return Evaluation(float(np.add.reduce(weight * log_chosen)), score, information, spread)
+
+
+def linear_logit(chunk: Chunk, dynamic: Floats, coef: Floats, curved: Bools) -> Evaluation:
+    p, log_chosen = choose(chunk, utility(chunk, dynamic, coef))
+    return column_sums(chunk, dynamic, p, log_chosen, chunk.weight, curved, len(coef))
+
+
+def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
+    """The chain rule from `column_sums`, for coefficients that are linear in θ."""
+    information = sums.hessian + sums.hessian.T
+    information.flat[:: len(information) + 1] *= 0.5
+    return Evaluation(
+        sums.value, sums.gradient @ jacobian, -(jacobian.T @ information @ jacobian), sums.spread, jacobian
+    )
+
+
+def by_design(design: Design, theta: Floats, sums: Evaluation) -> Evaluation:
+    evaluation = by_theta(sums, design.jacobian(theta))
+    if design.dynamic:
+        evaluation.hessian += design.curvature(theta, sums.gradient)
+    return evaluation
+
+
+def column_scores(chunk: Chunk, dynamic: Floats, residual: Floats, by_household: bool, size: int) -> Floats:
+    start = chunk.start if by_household else np.arange(len(chunk.chosen) + 1)
+    scores = np.zeros((len(start) - 1, size))
+    group_scores(chunk.static, dynamic, chunk.alternative, residual, start, scores)
+    return scores
+
+
+class Logit(Likelihood):
+    title = "Logit"
+    concave = True
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design, design.parameters)
+
+    def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
+        design = self.design
+        return linear_logit(chunk, design.dynamic_columns(chunk, theta), design.coefficients(theta), design.curved)
+
+    def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
+        return by_design(self.design, theta, total)
+
+    def scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> Floats:
+        design = self.design
+        dynamic = design.dynamic_columns(chunk, theta)
+        p, _ = choose(chunk, utility(chunk, dynamic, design.coefficients(theta)))
+        residual = chunk.residual(p) * chunk.weight
+        return column_scores(chunk, dynamic, residual, by_household, design.n_columns) @ design.jacobian(theta)
+
+    def report(self, theta: np.ndarray) -> Named:
+        return self.design.report(theta)

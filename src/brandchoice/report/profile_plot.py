@@ -1,0 +1,34 @@
+"""The profile likelihood of each smoothing constant, with the maxima and the bound."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from brandchoice.estimation.result import Fit
+from brandchoice.files import PathLike
+from brandchoice.report.figures import BLUE, GREEN, GREY, ORANGE, drawing
+
+
+def plot_profile(fit: Fit, path: PathLike | None = None) -> Figure:
+    fit.profile()  # explains, if there is none
+    with drawing(6.4, 3.8 * len(fit.curves), path, fit.inputs) as figure:
+        for axes, name in zip(figure.subplots(len(fit.curves), squeeze=False)[:, 0], fit.curves, strict=True):
+            draw_profile(axes, fit, name)
+    return figure
+
+
+def draw_profile(axes: Axes, fit: Fit, name: str) -> None:
+    curve = fit.curves[name]
+    axes.plot(curve.gamma, curve.log_likelihood, color=BLUE)
+    for piece, (low, high) in enumerate(curve.interval):
+        axes.axvspan(low, high, color=BLUE, alpha=0.12, linewidth=0, label=None if piece else "95% interval")
+    if fit.upper_bound is not None:
+        axes.axhline(fit.upper_bound, color=GREEN, linestyle="--", linewidth=1, label="proved upper bound")
+    for rank, maximum in enumerate(fit.maxima):
+        place = (maximum.coef[name], maximum.log_likelihood)
+        label = {0: "best maximum", 1: "other maxima"}.get(rank)
+        axes.plot(*place, "o", color=GREY if rank else ORANGE, clip_on=False, zorder=3, label=label)
+        side = "left" if place[0] < 0.05 else "right" if place[0] > 0.9 else "center"
+        axes.annotate(f"γ = {place[0]:.3f}", place, (0, 7), textcoords="offset points", ha=side)
+    axes.margins(y=0.12)
+    axes.set(xlim=(0, 1), xlabel=name, ylabel="Log-likelihood", title="The best fit at each γ")
+    axes.legend(loc="best")

@@ -1,0 +1,105 @@
+"""A fit's findings as sentences, for the text summary and the HTML page."""
+
+import math
+
+from brandchoice.estimation.proof import GAP
+from brandchoice.estimation.result import Fit
+from brandchoice.report.tables import number
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def sample_sentence(fit: Fit) -> str:
+    design, specification = fit.likelihood.design, fit.specification
+    text = (
+        f"{counted(fit.n_occasions, 'purchase')} by {counted(fit.n_households, 'household')}, "
+        f"among {len(design.alternatives):,} alternatives"
+    )
+    text += f" (base: {design.alternatives[design.base]})." if design.with_constant else "."
+    if specification.warmup:
+        text += f" The warm-up is each household's first {counted(specification.warmup, 'purchase')}."
+    if specification.period:
+        first, last = specification.period
+        text += f" The period is {'the start' if first is None else first} to {'the end' if last is None else last}."
+    if fit.n_without_warmup and any(term.needs_warmup for term in design.formula.history):
+        text += (
+            f" {counted(fit.n_without_warmup, 'household has', 'households have')} no warm-up purchase to "
+            "start from: such households start uniform, or at the market's shares with start='market'."
+        )
+    return text
+
+
+def fit_sentence(fit: Fit) -> str:
+    return (
+        f"Log-likelihood {fit.log_likelihood:.6f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}. "
+        f"U² is {fit.u_squared:.3f} against a null model of {fit.null_model}."
+    )
+
+
+def errors_sentence(fit: Fit) -> str:
+    text = {
+        "cluster": "Standard errors are clustered by household",
+        "robust": "Standard errors are robust",
+        "classical": "Standard errors are classical",
+    }[fit.errors]
+    if fit.errors != fit.specification.errors:
+        text += ", because there are too few households to cluster"
+    parameters = fit.likelihood.parameters
+    on_bound = parameters.on_bound(fit.maximum.theta)
+    if on_bound.any():
+        names = ", ".join(name for name, held in zip(parameters.names, on_bound, strict=True) if held)
+        return f"{text}. They take as given what is at the end of its range: {names}."
+    return text + (". They allow for γ being estimated." if parameters.smoothing else ".")
+
+
+def memory_sentences(fit: Fit) -> list[str]:
+    """What each smoothing constant means."""
+    sentences = []
+    for name, gamma in fit.coef.items():
+        if ".gamma" not in name or name not in fit.likelihood.parameters.position:
+            continue
+        term = name.rsplit(".", 1)[0]
+        if name.endswith("_pre"):
+            meaning = f"The warm-up of {term} is smoothed with γ = {gamma:.3f}"
+        elif gamma == 0:
+            meaning = f"For {term}, only the last purchase counts (γ = 0)"
+        elif gamma < 1:
+            half_life = math.log(0.5) / math.log(gamma)
+            meaning = f"The half-life of {term} is {half_life:.1f} purchases (γ = {gamma:.3f})"
+        elif f"{term}.delta" in fit.coef:
+            meaning = (
+                f"For {term} this is the limit γ = 1, where β has no finite value: every past purchase, "
+                f"however old, adds δ = {number(fit.coef[f'{term}.delta'])} to that brand's utility"
+            )
+        else:
+            meaning = f"For {term}, γ = 1: it stays where it started, whatever is bought"
+        if pieces := fit.gamma_intervals.get(name):
+            ranges = " and ".join(f"{low:.3f} to {high:.3f}" for low, high in pieces)
+            meaning += f". The 95% profile-likelihood interval for γ is {ranges}"
+        sentences.append(meaning + ".")
+    return sentences
+
+
+def proof_sentence(fit: Fit) -> str:
+    best = fit.maxima[0].log_likelihood
+    if fit.upper_bound is None:
+        return f"Not proved: a higher maximum may exist, because {fit.unproved_because}."
+    if not fit.likelihood.parameters.smoothing:
+        return "Proved: the log-likelihood is concave, so this is its only maximum."
+    gap, shown = fit.upper_bound - best, math.ceil(fit.upper_bound * 1e4) / 1e4
+    claim = f"no parameter values give a log-likelihood above {shown:.4f}, up to rounding and solver tolerance"
+    if gap > GAP:
+        return f"Partly proved: {claim}, but the search ended with a gap of {number(gap, 3)} above the best fit."
+    return (
+        f"Proved: {claim}, so the first maximum listed is the best to within {GAP}. "
+        "The proof doesn't show that the list of lower maxima is complete."
+    )
+
+
+def rank_sentences(fit: Fit) -> list[str]:
+    if fit.rank == 0:
+        return []
+    behind = fit.maxima[0].log_likelihood - fit.log_likelihood
+    return [f"These estimates are at maximum {fit.rank + 1}, which is {number(behind)} below the best."]

@@ -1,0 +1,220 @@
+"""The coded model: from parameters and a chunk of households to the columns of the utility.
+
+The kernels see a logit that is linear in "all columns": the J constants, the static features, and for
+each dynamic feature (one with a smoothing constant to estimate) its value and its derivatives. The chain
+rule from those columns to θ = (constants, features, smoothing constants) is here, for every model.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from brandchoice.arrays import Floats
+from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.features import Feature, code_features
+from brandchoice.terms.formula import Formula
+from brandchoice.terms.grid import Grid
+from brandchoice.terms.history import Context, HistoryTerm, Smoothing
+from brandchoice.terms.parameters import Parameter, Parameters
+from brandchoice.terms.survey import Survey
+
+Named = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Dynamic:
+    feature: Feature
+    term: HistoryTerm
+    position: int  # of its coefficient in θ
+    gammas: list[int]  # of its smoothing constants in θ
+    rows: slice  # among the dynamic columns
+
+
+class Design:
+    def __init__(
+        self,
+        formula: Formula,
+        survey: Survey,
+        base: str | None = None,
+        constants: bool = True,
+        fixed: Mapping[str, float] | None = None,
+        absorbs: Callable[[str], bool] = lambda feature: True,
+    ) -> None:
+        """`absorbs` says whether the model lets the constants take up part of a feature."""
+        self.formula, self.survey, fixed = formula, survey, fixed or {}
+        self.alternatives = survey.alternatives
+        self.base = self.find_alternative(survey.base if base is None else base)
+        self.with_constant = [j for j in range(len(self.alternatives)) if constants and j != self.base]
+        constant_names = [f"const[{self.alternatives[j]}]" for j in self.with_constant]
+        free_constants = constants and not any(name in fixed for name in constant_names)
+        coded = code_features(formula, survey, self.alternatives[self.base], constants)
+        bound = {
+            term: term.bind(self._context(term, coded, fixed, free_constants and absorbs(term.label)))
+            for term in formula.history
+        }
+        self.features = [replace(f, history=bound[f.history]) if f.history else f for f in coded]
+        self.smoothing = _shared_smoothing(formula.history, fixed)
+        linear = constant_names + [feature.name for feature in self.features]
+        self.n_linear = len(linear)
+        self.parameters = Parameters(
+            [Parameter(name, fixed.get(name, 0.0), free=name not in fixed) for name in linear]
+            + [Parameter(s.name, s.value, 0.0, s.upper, s.mode == "free", True) for s in self.smoothing]
+        )
+        self._lay_out_columns()
+
+    def find_alternative(self, name: object) -> int:
+        folded = [each.casefold() for each in self.alternatives]
+        if str(name).casefold() not in folded:
+            raise unknown("alternative", name, self.alternatives)
+        return folded.index(str(name).casefold())
+
+    def _context(
+        self, term: HistoryTerm, coded: list[Feature], fixed: Mapping[str, float], absorbing: bool
+    ) -> Context:
+        uses = [feature for feature in coded if feature.history == term]
+        multipliers = [name for use in uses for factor, _ in use.factors for name in factor.columns]
+        return Context(
+            self.survey,
+            free_coefficient=not any(use.name in fixed for use in uses),
+            absorbing_constants=absorbing and not multipliers,
+            brand_multiplier=next((n for n in multipliers if n not in self.survey.by_occasion), None),
+        )
+
+    def gammas_of(self, term: HistoryTerm) -> list[int]:
+        return [self.parameters.position[each.name] for each in term.smoothing]
+
+    def _lay_out_columns(self) -> None:
+        moving = {each.name for each in self.smoothing if each.mode != "fixed"}
+        self.static: list[Feature] = []
+        self.dynamic: list[Dynamic] = []
+        self.n_dynamic = 0
+        for feature in self.features:
+            term = feature.history
+            if term is None or not any(each.name in moving for each in term.smoothing):
+                self.static.append(feature)
+                continue
+            rows = slice(self.n_dynamic, self.n_dynamic + len(term.rows))
+            position = self.parameters.position[feature.name]
+            self.dynamic.append(Dynamic(feature, term, position, self.gammas_of(term), rows))
+            self.n_dynamic = rows.stop
+        self.first_dynamic = len(self.alternatives) + len(self.static)
+        self.n_columns = self.first_dynamic + self.n_dynamic
+        column = {feature.name: len(self.alternatives) + k for k, feature in enumerate(self.static)}
+        column |= {each.feature.name: self.first_dynamic + each.rows.start for each in self.dynamic}
+        self.column_of = np.array(self.with_constant + [column[f.name] for f in self.features], np.int64)
+        # (column, coefficient, smoothing constants) of each first and second derivative
+        derivatives = [
+            (self.first_dynamic + each.rows.start + row, each.position, [each.gammas[m] for m in by])
+            for each in self.dynamic
+            for row, by in enumerate(each.term.rows)
+            if by
+        ]
+        self.slopes = [(column, at, by[0]) for column, at, by in derivatives if len(by) == 1]
+        self.curves = [(column, at, by[0], by[1]) for column, at, by in derivatives if len(by) == 2]
+        curved = np.zeros(self.n_columns, np.bool_)
+        curved[[*self.column_of, *(column for column, _, _ in self.slopes)]] = True
+        self.curved = curved[len(self.alternatives) :]
+
+    def pack(self, grid: Grid, traits: Floats | None = None, keys: np.ndarray | None = None) -> Chunk:
+        alternative = grid.modelled(grid.alternative)
+        static = np.empty((len(self.static), *alternative.shape))
+        for column, feature in zip(static, self.static, strict=True):
+            column[:] = self._static_column(grid, feature, alternative.shape)
+        weight = grid.sample.panel.weight
+        return Chunk(
+            static=static,
+            prepared=tuple(
+                (d.term.prepare(grid), d.feature.multiplier(grid, self.survey) if d.feature.factors else None)
+                for d in self.dynamic
+            ),
+            alternative=alternative,
+            dense=grid.dense,
+            chosen=grid.modelled(grid.chosen),
+            weight=np.ones(alternative.shape[1]) if weight is None else weight[grid.modelled(grid.occasion)],
+            start=np.append(0, np.cumsum(grid.span[:, 2] - grid.span[:, 1])),
+            warmup=grid.span[:, 1] - grid.span[:, 0],
+            traits=np.empty((len(grid.span), 0)) if traits is None else traits,
+            keys=grid.households if keys is None else keys,
+        )
+
+    def _static_column(self, grid: Grid, feature: Feature, shape: tuple[int, ...]) -> Floats:
+        term = feature.history
+        if term is None:
+            return feature.multiplier(grid, self.survey)
+        rows = np.empty((len(term.rows), *shape))
+        term.fill(term.prepare(grid), self.parameters.start[self.gammas_of(term)].tolist(), rows)
+        return rows[0] * feature.multiplier(grid, self.survey) if feature.factors else rows[0]
+
+    def dynamic_columns(self, chunk: Chunk, theta: Floats) -> Floats:
+        out = np.empty((self.n_dynamic, *chunk.alternative.shape))
+        for each, (prepared, multiplier) in zip(self.dynamic, chunk.prepared, strict=True):
+            each.term.fill(prepared, [float(theta[at]) for at in each.gammas], out[each.rows])
+            if multiplier is not None:
+                out[each.rows] *= multiplier
+        return out
+
+    def coefficients(self, theta: Floats) -> Floats:
+        """The coefficient of each of all columns."""
+        coef = np.zeros(self.n_columns)
+        coef[self.column_of] = theta[: self.n_linear]
+        return coef
+
+    def jacobian(self, theta: Floats) -> Floats:
+        """(all columns, θ): a move in θ changes the utility as this change in the coefficients would."""
+        jacobian = np.zeros((self.n_columns, len(self.parameters)))
+        jacobian[self.column_of, np.arange(self.n_linear)] = 1.0
+        for column, coefficient, gamma in self.slopes:
+            jacobian[column, gamma] = theta[coefficient]
+        return jacobian
+
+    def curvature(self, theta: Floats, score: Floats) -> Floats:
+        """(θ, θ) the part of the Hessian that comes from the utility's own second derivatives."""
+        half = np.zeros((len(self.parameters),) * 2)
+        for column, coefficient, gamma in self.slopes:
+            half[coefficient, gamma] += score[column]
+        for column, coefficient, gamma, other in self.curves:
+            half[gamma, other] += theta[coefficient] * score[column]
+        return half + half.T
+
+    def report(self, theta: np.ndarray) -> Named:
+        """The coefficients as users know them. θ is (P, ...) and may be complex, for derivatives."""
+        position, named = self.parameters.position, {}
+        constants = theta[: len(self.with_constant)]
+        for feature in self.features:
+            term, value = feature.history, theta[position[feature.name]]
+            named |= self.on_users_scale(feature, feature.name, value, theta)
+            if term and term.absorbed is not None and not self.at_limit(feature, theta):
+                shift = term.absorbed[self.with_constant] - term.absorbed[self.base]
+                constants = constants - np.multiply.outer(shift, named[feature.name])
+            named |= {each.name: theta[position[each.name]] for each in (term.smoothing if term else ())}
+        return named | dict(zip(self.parameters.names, constants, strict=False))
+
+    def at_limit(self, feature: Feature, theta: np.ndarray) -> bool:
+        term = feature.history
+        return bool(term and term.counts and np.all(theta[self.gammas_of(term)[0]].real >= 1.0))
+
+    def on_users_scale(self, feature: Feature | None, name: str, value: np.ndarray, theta: np.ndarray) -> Named:
+        """Turns δ into β = δ / (1 - γ). At γ = 1 that is infinite, so δ is given beside it."""
+        if feature is None or feature.history is None or not feature.history.counts:
+            return {name: value}
+        if self.at_limit(feature, theta):
+            return {name: np.copysign(np.inf, value.real), f"{name}.delta": value}
+        return {name: value / (1.0 - theta[self.gammas_of(feature.history)[0]])}
+
+
+def _shared_smoothing(terms: list[HistoryTerm], fixed: Mapping[str, float]) -> list[Smoothing]:
+    shared: dict[str, Smoothing] = {}
+    for each in (each for term in terms for each in term.smoothing):
+        if each.name in fixed and each.mode != "fixed":
+            if not 0 <= fixed[each.name] <= 1:
+                raise BrandChoiceError(f"`{each.name}` must be fixed at a number from 0 to 1.")
+            each = replace(each, mode="fixed", value=fixed[each.name])
+        known = shared.setdefault(each.name, each)
+        if each.mode == "fixed":
+            earlier = known.value if known.mode == "fixed" else each.value
+            if {earlier, fixed.get(each.name, earlier)} != {each.value}:
+                raise BrandChoiceError(f"`{each.name}` is fixed at two different values. Give it one.")
+            shared[each.name] = each
+    return list(shared.values())

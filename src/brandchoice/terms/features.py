@@ -1,0 +1,121 @@
+"""Terms to features: one column of the utility each, with categories coded."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from brandchoice.arrays import Floats
+from brandchoice.errors import BrandChoiceError
+from brandchoice.terms.expressions import Expression
+from brandchoice.terms.formula import Formula, Term, check_size
+from brandchoice.terms.grid import Grid
+from brandchoice.terms.history import HistoryTerm
+from brandchoice.terms.survey import Needs, Survey
+
+LARGEST_VALUE = 1e100  # squares of anything larger overflow
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    factors: tuple[tuple[Expression, str | None], ...]  # each with its level, if it is a category
+    history: HistoryTerm | None = None
+
+    @property
+    def columns(self) -> set[str]:
+        own = {name for expression, _ in self.factors for name in expression.columns}
+        return own | set(self.history.columns if self.history else ())
+
+    def multiplier(self, grid: Grid, survey: Survey) -> Floats:
+        """(W, n) the product of the ordinary factors, with 0 in empty slots."""
+        with np.errstate(all="ignore"):
+            parts = [_factor_values(grid, survey, *factor) for factor in self.factors]
+            values = prod(parts[1:], start=parts[0])
+        if not grid.offered.all():
+            values = np.where(grid.modelled(grid.offered), values, 0.0)
+        if not (values.max() < LARGEST_VALUE and values.min() > -LARGEST_VALUE):
+            raise self._not_finite(grid, values)
+        return values
+
+    def _not_finite(self, grid: Grid, values: Floats) -> BrandChoiceError:
+        occasions, slots = np.nonzero(~(np.abs(values.T) < LARGEST_VALUE))
+        panel, at = grid.sample.panel, (slots[0], occasions[0])
+        brand = panel.alternatives[grid.modelled(grid.alternative)[at]]
+        inputs = [n for expression, level in self.factors if level is None for n in expression.columns]
+        given = ", ".join(f"`{name}` is {grid.modelled(grid.numbers(name))[at]:g}" for name in inputs)
+        return BrandChoiceError(
+            f"`{self.name}` is {values[at]:g} for `{brand}` at "
+            f"{panel.place(int(grid.modelled(grid.occasion)[at[1]]))}, where {given}. "
+            "Correct the value, or use a function that is defined for it."
+        )
+
+
+def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: str | None) -> Floats:
+    if level is None:
+        return expression.evaluate(lambda name: grid.modelled(grid.numbers(name)))
+    name = expression.tree.value
+    variable, known = grid.sample.variable(name, category=True), survey.levels[expression.label]
+    codes = grid.modelled(grid.values(variable))
+    folded = [each.casefold() for each in variable.levels or ()]
+    unseen = ~np.isin(folded, [each.casefold() for each in known])
+    if unseen.any() and (found := unseen[codes] & grid.modelled(grid.offered)).any():
+        raise BrandChoiceError(
+            f"`{name}` has the value `{(variable.levels or ())[codes[found][0]]}`, which the model wasn't "
+            "fitted on, so it has no coefficient. Recode it or leave those occasions out."
+        )
+    return (np.array(folded) == level.casefold()).astype(np.float64)[codes]
+
+
+def needs_of(formula: Formula) -> Needs:
+    interactions = [term for term in formula.terms if len(term) > 1]
+    return Needs(
+        factors=tuple(
+            (e.label, e.tree.value, e.as_category) for e in formula.expressions if e.tree.kind == "name"
+        ),
+        multiplied=tuple(name for term in interactions for name in _columns(term)),
+        attributes=tuple(name for term in formula.history for name in term.attributes),
+        starts=tuple(name for term in formula.history for name in term.start_columns),
+    )
+
+
+def _columns(term: Term) -> list[str]:
+    return [name for factor in term if isinstance(factor, Expression) for name in factor.columns]
+
+
+def code_features(formula: Formula, survey: Survey, base: str, constants: bool) -> list[Feature]:
+    present = {frozenset(term) for term in formula.terms}
+
+    def spanned(rest: Term) -> bool:
+        """Whether the model holds this product already, or it cancels out of the choice."""
+        if frozenset(rest) in present:
+            return True
+        names, ordinary = set(_columns(rest)), all(isinstance(factor, Expression) for factor in rest)
+        return ordinary and (
+            names <= set(survey.by_occasion) or (constants and names <= set(survey.by_alternative))
+        )
+
+    features: list[Feature] = []
+    for term in formula.terms:
+        options: list[list[str | None]] = []
+        for factor in term:
+            levels = list(survey.levels.get(factor.label, ()) if isinstance(factor, Expression) else ())
+            if len(levels) > 1 and spanned(tuple(other for other in term if other != factor)):
+                levels.remove(base if tuple(levels) == survey.alternatives else levels[0])
+            options.append([*levels] or [None])
+        check_size(len(features) + prod(map(len, options)))
+        features += [_feature(term, levels) for levels in product(*options)]
+    return features
+
+
+def _feature(term: Term, levels: tuple[str | None, ...]) -> Feature:
+    feature, names = Feature("", ()), []
+    for factor, level in zip(term, levels, strict=True):
+        if isinstance(factor, HistoryTerm):
+            feature = replace(feature, history=factor)
+            names.append(factor.label)
+        else:
+            feature = replace(feature, factors=(*feature.factors, (factor, level)))
+            names.append(factor.label if level is None else f"{factor.tree.value}[{level}]")
+    return replace(feature, name=":".join(names))

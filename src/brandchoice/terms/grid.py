@@ -1,0 +1,162 @@
+"""Lays whole households out as (slot, occasion) arrays, the shape that kernels read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from brandchoice.arrays import Bools, Floats, Ints
+from brandchoice.data.panel import Panel, Variable
+from brandchoice.errors import BrandChoiceError
+
+
+@dataclass(eq=False)
+class Sample:
+    """A panel, with each household's purchases split into warm-up, modelled and held out."""
+
+    panel: Panel
+    span: Ints  # (H, 3): the household's first occasion, first modelled one, and end of the modelled ones
+    _variables: dict[tuple[str, bool], Variable] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, panel: Panel, warmup: int = 0, period: tuple[Any, Any] | None = None) -> "Sample":
+        start, end = panel.household_start[:-1], panel.household_start[1:]
+        first = start + min(warmup, panel.n_occasions)
+        if period is not None:
+            before, after = (np.add.reduceat(m, start, dtype=np.int64) for m in panel.period_mask(*period))
+            first, end = np.maximum(first, start + before), end - after
+        return cls(panel, np.stack([start, np.minimum(first, end), end], axis=1))
+
+    def variable(self, name: str, category: bool = False) -> Variable:
+        if (name, category) not in self._variables:
+            self._variables[name, category] = self.panel.variable(name, category=category)
+        return self._variables[name, category]
+
+    def grids(self, offers_each: int) -> Iterator["Grid"]:
+        """The households that have modelled purchases, in groups of about `offers_each` offers."""
+        households = np.flatnonzero(self.span[:, 2] > self.span[:, 1])
+        if not len(households):
+            return
+        offer_start = self.panel.offer_start
+        offers = np.cumsum(offer_start[self.span[households, 2]] - offer_start[self.span[households, 0]])
+        groups = -(-offers[-1] // offers_each)
+        groups += groups % 2 if groups > 1 else 0  # an even number shares out over two threads
+        cuts = np.searchsorted(offers, np.arange(1, groups) * offers[-1] // groups, side="right")
+        yield from (Grid(self, part) for part in np.split(households, cuts) if len(part))
+
+
+def ranges(start: Ints, end: Ints) -> Ints:
+    """start[0], ..., end[0] - 1, start[1], ..., end[1] - 1, and so on."""
+    lengths = end - start
+    return np.arange(lengths.sum()) + np.repeat(end - np.cumsum(lengths), lengths)
+
+
+@dataclass(eq=False)
+class Grid:
+    """Some households' m warm-up and modelled purchases, of which n are modelled, in W slots each.
+
+    Where most alternatives are on offer, slot j is alternative j. Otherwise each occasion's offers fill
+    the first slots, so that cost follows what is on offer.
+    """
+
+    sample: Sample
+    households: Ints
+
+    @property
+    def n_alternatives(self) -> int:
+        return len(self.sample.panel.alternatives)
+
+    @cached_property
+    def occasion(self) -> Ints:
+        """(m) positions in the panel."""
+        span = self.sample.span[self.households]
+        return ranges(span[:, 0], span[:, 2])
+
+    @cached_property
+    def span(self) -> Ints:
+        """`Sample.span`, counted along m."""
+        span = self.sample.span[self.households]
+        return span + (np.cumsum(span[:, 2] - span[:, 0]) - span[:, 2])[:, None]
+
+    @cached_property
+    def owner(self) -> Ints:
+        """(m) the household of each purchase, counted from 0."""
+        return np.repeat(np.arange(len(self.span)), self.span[:, 2] - self.span[:, 0])
+
+    @cached_property
+    def _modelled(self) -> Ints | None:
+        span = self.span
+        return ranges(span[:, 1], span[:, 2]) if (span[:, 1] > span[:, 0]).any() else None
+
+    def modelled(self, values: np.ndarray) -> np.ndarray:
+        """From (..., m) to (..., n)."""
+        return values if self._modelled is None else values.take(self._modelled, axis=-1)
+
+    @cached_property
+    def _layout(self) -> tuple[Ints, Ints, bool]:
+        panel, n_alternatives = self.sample.panel, self.n_alternatives
+        first, end = panel.offer_start[self.occasion], panel.offer_start[self.occasion + 1]
+        sizes = end - first
+        if sizes.min() == n_alternatives:
+            slots = np.arange(n_alternatives, dtype=np.uint16)[:, None]
+            return first + slots, np.repeat(slots, len(first), axis=1), True
+        offers = ranges(first, end)
+        dense = n_alternatives <= 2 * sizes.mean()
+        slot = panel.offer_alternative[offers] if dense else offers - np.repeat(first, sizes)
+        shape = (n_alternatives if dense else sizes.max(), len(first))
+        place = (slot, np.repeat(np.arange(len(first)), sizes))
+        offer, alternative = np.full(shape, first), np.full(shape, n_alternatives, np.uint16)
+        offer[place], alternative[place] = offers, panel.offer_alternative[offers]
+        return offer, alternative, bool(dense)
+
+    @property
+    def offer(self) -> Ints:
+        """(W, m) positions among the panel's offers. An empty slot repeats the occasion's first."""
+        return self._layout[0]
+
+    @property
+    def alternative(self) -> Ints:
+        """(W, m) what each slot holds, with J for an empty one."""
+        return self._layout[1]
+
+    @property
+    def dense(self) -> bool:
+        return self._layout[2]
+
+    @cached_property
+    def offered(self) -> Bools:
+        return self.alternative < self.n_alternatives
+
+    @cached_property
+    def choice(self) -> Ints:
+        """(m) the alternative bought, or J where that isn't known."""
+        known = self.sample.panel.choice
+        if known is None:
+            return np.full(len(self.occasion), self.n_alternatives)
+        return np.where(known[self.occasion] < 0, self.n_alternatives, known[self.occasion])
+
+    @cached_property
+    def chosen(self) -> Ints:
+        """(m) the slot of the alternative bought; any full slot where that isn't known."""
+        if self.dense and self.choice.max() < self.n_alternatives:
+            return self.choice.astype(np.uint16)
+        match = self.offered * (1 + (self.alternative == self.choice))
+        return match.argmax(axis=0).astype(np.uint16)
+
+    def values(self, variable: Variable) -> np.ndarray:
+        """(W, m) a variable's numbers or category codes."""
+        if variable.grain == "offer":
+            return variable.values.take(self.offer)
+        if variable.grain == "occasion":
+            return np.broadcast_to(variable.values[self.occasion], self.offer.shape)
+        return variable.values.take(self.alternative, mode="clip")
+
+    def numbers(self, name: str) -> Floats:
+        variable = self.sample.variable(name)
+        if variable.levels is not None:
+            raise BrandChoiceError(
+                f"`{name}` holds text, such as `{variable.levels[0]}`, where the formula needs numbers."
+            )
+        return self.values(variable)

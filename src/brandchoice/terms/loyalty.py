@@ -1,0 +1,169 @@
+"""The Guadagni-Little loyalty term: L[t] = γ L[t-1] + (1 - γ) y[t-1]."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.errors import BrandChoiceError
+from brandchoice.terms.grid import Grid
+from brandchoice.terms.history import ONE_CONSTANT, Context, Filter, HistoryTerm, Rows, Smoothing, level_codes
+from brandchoice.terms.survey import first_values
+from brandchoice.terms.syntax import Node, bind_arguments, word
+
+STARTS = ("uniform", "market", "first", "share", "last")
+# At 1 the warm-up would leave no trace, and β would have no finite estimate.
+HIGHEST_GAMMA_PRE = 0.999
+_TWO_CONSTANTS: Rows = (*ONE_CONSTANT, (1,), (0, 1), None, (1, 1), None, None)
+
+
+@dataclass(frozen=True)
+class Loyalty(HistoryTerm):
+    attribute: str | None
+    gamma: Smoothing
+    start: str
+    gamma_pre: Smoothing | None
+    # Set by `bind`.
+    level_of: Ints = field(default_factory=lambda: np.zeros(1, np.int64), compare=False)
+    common_start: Floats | None = field(default=None, compare=False)
+    counting: bool = field(default=False, compare=False)
+
+    @property
+    def label(self) -> str:
+        return _label(self.attribute)
+
+    @property
+    def smoothing(self) -> tuple[Smoothing, ...]:
+        return (self.gamma, self.gamma_pre) if self.gamma_pre else (self.gamma,)
+
+    @property
+    def rows(self) -> Rows:
+        return _TWO_CONSTANTS if self.gamma_pre and self.gamma_pre.mode == "free" else ONE_CONSTANT
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return (self.attribute,) if self.attribute else ()
+
+    @property
+    def start_columns(self) -> tuple[str, ...]:
+        return () if self.start in STARTS else (self.start,)
+
+    @property
+    def needs_warmup(self) -> bool:
+        return self.start in STARTS[1:] or self.gamma_pre is not None
+
+    @property
+    def counts(self) -> bool:
+        return self.counting
+
+    @property
+    def absorbed(self) -> Floats | None:
+        if not self.counting or self.common_start is None or np.ptp(self.common_start) == 0:
+            return None
+        return np.append(self.common_start, 0.0)[self.level_of[:-1]]
+
+    def bind(self, context: Context) -> "Loyalty":
+        if context.brand_multiplier:
+            raise BrandChoiceError(
+                f"`{self.label}` can't be multiplied by `{context.brand_multiplier}`, which differs between "
+                "brands. Interact loyalty with household or occasion variables only."
+            )
+        survey = context.survey
+        bound = replace(self, level_of=level_codes(survey, self.attribute))
+        n_levels, common = bound.level_of[-1], None
+        if n_levels < 2:
+            raise BrandChoiceError(f"`{self.label}` needs at least two brands or levels to be loyal to.")
+        if self.start == "uniform":
+            common = np.full(n_levels, 1 / n_levels)
+        elif self.start == "market" and sum(survey.warmup_purchases) > 0:
+            purchases = np.bincount(bound.level_of[:-1], survey.warmup_purchases, n_levels)[:n_levels]
+            common = purchases / purchases.sum()
+        elif self.start in survey.common_starts:
+            common = bound._by_level(np.array([survey.common_starts[self.start]]))[0]
+        # From a common start m, L = m + (1 - γ) S with S a discounted count of y - m. Where m cancels or
+        # the constants take it up, the model in δ = β(1 - γ) is the same one, and is smooth at γ = 1.
+        cancels = common is not None and (np.ptp(common) == 0 or context.absorbing_constants)
+        counting = bool(cancels and context.free_coefficient and self.gamma_pre is None)
+        return replace(bound, common_start=common, counting=counting)
+
+    def _by_level(self, values: Floats) -> Floats:
+        """From (H, J) start values, where the alternatives of a level repeat its value, to (H, L)."""
+        table = np.zeros((len(values), self.level_of[-1] + 1))
+        for alternative, level in enumerate(self.level_of[:-1]):
+            table[:, level] = np.where(values[:, alternative] != 0, values[:, alternative], table[:, level])
+        return table[:, :-1]
+
+    def prepare(self, grid: Grid) -> Filter:
+        plain = Filter.of(grid, self.level_of)
+        begin, first = grid.span[:, 0], grid.span[:, 1]
+        if self.common_start is not None and self.counting:
+            centre = plain.centre if self.absorbed is None else self.common_start
+            return replace(plain, damping=0.0, centre=centre)
+        if self.common_start is not None:
+            return replace(plain, initial=self.common_start)
+        if self.start == "share":
+            return plain.after_warmup(plain.shares(begin, first))
+        if self.start == "last":
+            return plain.after_warmup(plain.shares(np.maximum(begin, first - 1), first))
+        if self.start == "first":
+            second = np.minimum(begin + 1, first)
+            bought = plain.shares(begin, second)
+            others = (1 - bought) / (bought.shape[1] - 1)
+            span = np.column_stack([second, grid.span[:, 1:]])
+            return replace(plain, span=span, initial=others, initial_slope=bought - others)
+        return replace(plain, initial=self._by_level(first_values(grid, self.start)))
+
+    def _warmed(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> Floats:
+        """(H, 4, L) the state at the first modelled purchase, with its derivatives by gamma_pre."""
+        return replace(prepared, span=prepared.span[:, [0, 1, 1]].copy()).run(gammas[1], gammas[1], out)
+
+    def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:
+        gamma = gammas[0]
+        if self.gamma_pre is None:
+            prepared.run(gamma, gamma, out)
+            return
+        warmed = self._warmed(prepared, gammas, out)
+        prepared.after_warmup(warmed[:, 0]).run(gamma, gamma, out)
+        # Loyalty is linear in its start, so the start's derivatives just decay, with no purchases fed in.
+        for order in range(1, len(out) // 3):
+            unfed = replace(prepared.after_warmup(warmed[:, order]), amount=np.zeros_like(prepared.amount))
+            unfed.run(gamma, gamma, out[3 * order :])
+
+    def enclose(
+        self, prepared: Filter, gammas: Sequence[float], a: float, b: float, favoured: bool, out: Floats
+    ) -> None:
+        """Writes the three columns of the proof's bound for γ in [a, b]."""
+        if self.gamma_pre is not None:
+            prepared = prepared.after_warmup(self._warmed(prepared, gammas, out)[:, 0])
+        prepared.run(a, b, out, favoured)
+
+
+def _label(attribute: str | None) -> str:
+    return f"loyalty({attribute})" if attribute else "loyalty"
+
+
+def _gamma_pre(name: str, call: Node, option: Node) -> Smoothing:
+    if option.kind not in ("name", "text"):
+        return Smoothing.from_option(name, call, option)
+    if option.value not in ("free", "iterate"):
+        raise BrandChoiceError(f"In `{call.source}`, gamma_pre must be a number, 'free' or 'iterate'.")
+    return Smoothing(name, "free" if option.value == "free" else "iterate", 0.7, HIGHEST_GAMMA_PRE)
+
+
+def _loyalty(call: Node) -> list[Loyalty]:
+    given = bind_arguments(call, "attribute", "gamma", "start", "gamma_pre")
+    attribute = word(call, given["attribute"]) if "attribute" in given else None
+    start = word(call, given["start"]) if "start" in given else "uniform"
+    label = _label(attribute)
+    gamma_pre = _gamma_pre(f"{label}.gamma_pre", call, given["gamma_pre"]) if "gamma_pre" in given else None
+    if gamma_pre and start in ("share", "last"):
+        raise BrandChoiceError(
+            f"In `{call.source}`, gamma_pre has nothing to smooth: start='{start}' already sets loyalty "
+            "at the end of the warm-up. Drop one of the two."
+        )
+    gamma = Smoothing.from_option(f"{label}.gamma", call, given.get("gamma"))
+    return [Loyalty(attribute, gamma, start, gamma_pre)]
+
+
+CALLS = {"loyalty": _loyalty}

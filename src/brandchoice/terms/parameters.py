@@ -1,0 +1,64 @@
+"""The one owner of parameter names, order, bounds and starting values."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from brandchoice.arrays import Bools, Floats
+from brandchoice.errors import BrandChoiceError
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    start: float = 0.0
+    lower: float = -np.inf
+    upper: float = np.inf
+    free: bool = True
+    smoothing: bool = False
+
+
+class Parameters:
+    """The entries of θ, the vector that the optimiser moves."""
+
+    def __init__(self, entries: Iterable[Parameter]) -> None:
+        self.entries = tuple(entries)
+        self.names = tuple(entry.name for entry in self.entries)
+        self.position = {name: at for at, name in enumerate(self.names)}
+        if len(self.position) < len(self.names):
+            twice = next(name for at, name in enumerate(self.names) if self.position[name] != at)
+            raise BrandChoiceError(f"Two coefficients would both be named `{twice}`. Rename the column.")
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @property
+    def start(self) -> Floats:
+        return np.array([entry.start for entry in self.entries], dtype=np.float64)
+
+    @cached_property
+    def lower(self) -> Floats:
+        return np.array([entry.lower for entry in self.entries], dtype=np.float64)
+
+    @cached_property
+    def upper(self) -> Floats:
+        return np.array([entry.upper for entry in self.entries], dtype=np.float64)
+
+    @cached_property
+    def free(self) -> Bools:
+        return np.array([entry.free for entry in self.entries], dtype=np.bool_)
+
+    @cached_property
+    def smoothing(self) -> list[int]:
+        """Where the smoothing constants that are estimated stand."""
+        return [at for at, entry in enumerate(self.entries) if entry.smoothing and entry.free]
+
+    def free_except(self, held: Iterable[int]) -> Bools:
+        free = self.free.copy()
+        free[list(held)] = False
+        return free
+
+    def on_bound(self, theta: Floats) -> Bools:
+        return self.free & ((theta <= self.lower) | (theta >= self.upper))

@@ -1,0 +1,113 @@
+"""What a formula needs to know about the data before it can be coded. It is saved with a fit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from brandchoice.data.panel import Variable
+from brandchoice.errors import BrandChoiceError
+from brandchoice.terms.grid import Grid, Sample, ranges
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The questions that a formula puts to the data."""
+
+    factors: tuple[tuple[str, str, bool], ...] = ()  # label, column, and whether written as C(column)
+    multiplied: tuple[str, ...] = ()  # columns in interactions
+    attributes: tuple[str, ...] = ()
+    starts: tuple[str, ...] = ()  # columns that start a loyalty term
+
+
+@dataclass(frozen=True)
+class Survey:
+    alternatives: tuple[str, ...]
+    base: str
+    levels: dict[str, tuple[str, ...]]  # of each factor that is a category, in modelled purchases
+    by_occasion: tuple[str, ...]  # columns that are the same for all alternatives on every occasion
+    by_alternative: tuple[str, ...]  # columns that depend on the alternative alone
+    attributes: dict[str, tuple[str | None, ...]]  # each alternative's level
+    warmup_purchases: tuple[float, ...]  # of each alternative, weighted
+    common_starts: dict[str, tuple[float, ...]]  # start columns that are the same for all households
+
+
+def take_survey(sample: Sample, needs: Needs) -> Survey:
+    panel = sample.panel
+    variables = {label: sample.variable(name, forced) for label, name, forced in needs.factors}
+    categories = {label: v for label, v in variables.items() if v.levels is not None}
+    coded = [name for label, name, _ in needs.factors if label in categories]
+    grains = {name: _true_grain(sample, sample.variable(name)) for name in {*needs.multiplied, *coded}}
+    warmup = ranges(sample.span[:, 0], sample.span[:, 1])
+    assert panel.choice is not None
+    weights = None if panel.weight is None else panel.weight[warmup]
+    starts = {name: _common_start(sample, name) for name in needs.starts}
+    return Survey(
+        alternatives=panel.alternatives,
+        base=panel.base,
+        levels={label: _modelled_levels(sample, variable) for label, variable in categories.items()},
+        by_occasion=tuple(sorted(name for name, grain in grains.items() if grain == "occasion")),
+        by_alternative=tuple(sorted(name for name, grain in grains.items() if grain == "alternative")),
+        attributes={name: _attribute_levels(sample, name) for name in needs.attributes},
+        warmup_purchases=tuple(np.bincount(panel.choice[warmup], weights, len(panel.alternatives)).tolist()),
+        common_starts={name: start for name, start in starts.items() if start is not None},
+    )
+
+
+def _modelled_levels(sample: Sample, variable: Variable) -> tuple[str, ...]:
+    assert variable.levels is not None
+    if variable.grain == "alternative":
+        return variable.levels
+    span = sample.span if variable.grain == "occasion" else sample.panel.offer_start[sample.span]
+    used = np.bincount(variable.values[ranges(span[:, 1], span[:, 2])].astype(np.int64))
+    return tuple(variable.levels[code] for code in np.flatnonzero(used))
+
+
+def _per_alternative(sample: Sample, variable: Variable) -> np.ndarray | None:
+    """One value per alternative (-1 if it is never on offer), or None if the variable is no attribute."""
+    if variable.grain != "offer":
+        return variable.values if variable.grain == "alternative" else None
+    alternative = sample.panel.offer_alternative
+    table = np.full(len(sample.panel.alternatives), -1, variable.values.dtype)
+    table[alternative] = variable.values
+    return table if np.array_equal(table[alternative], variable.values) else None
+
+
+def _true_grain(sample: Sample, variable: Variable) -> str:
+    """Long data repeats household and brand columns on every row, which mustn't change their coding."""
+    if variable.grain != "offer":
+        return variable.grain
+    changes = variable.values[1:] != variable.values[:-1]
+    changes[sample.panel.offer_start[1:-1] - 1] = False
+    if not changes.any():
+        return "occasion"
+    return "offer" if _per_alternative(sample, variable) is None else "alternative"
+
+
+def _attribute_levels(sample: Sample, name: str) -> tuple[str | None, ...]:
+    variable = sample.variable(name, category=True)
+    codes = _per_alternative(sample, variable)
+    if codes is None or variable.levels is None:
+        raise BrandChoiceError(
+            f"`{name}` isn't an attribute: an alternative has more than one value of it. "
+            "Loyalty to an attribute needs one value per alternative, such as its maker or size."
+        )
+    return tuple(variable.levels[code] if code >= 0 else None for code in codes)
+
+
+def first_values(grid: Grid, name: str) -> np.ndarray:
+    """(H, J) a column at each household's first purchase, with 0 for what wasn't on offer."""
+    first = grid.span[:, 0]
+    table = np.zeros((len(first), grid.n_alternatives + 1))
+    table[np.arange(len(first)), grid.alternative[:, first]] = grid.numbers(name)[:, first]
+    return table[:, :-1]
+
+
+def _common_start(sample: Sample, name: str) -> tuple[float, ...] | None:
+    tables: Iterable[np.ndarray] = (first_values(grid, name) for grid in sample.grids(1 << 18))
+    common = None
+    for table in tables:
+        common = table[0] if common is None else common
+        if (table != common).any():
+            return None
+    return None if common is None else tuple(common.tolist())
