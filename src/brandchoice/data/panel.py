@@ -1,12 +1,17 @@
 """The checked, immutable panel that every model reads."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from brandchoice.data.table import RowNumbers
+from brandchoice.errors import listing
+from brandchoice.files import PathLike
 
 Grain = Literal["offer", "occasion", "alternative"]
 
@@ -23,6 +28,24 @@ class Roles:
     available: str | None = None
     weight: str | None = None
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for name in vars(self).values() if name is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a panel's values are in its source, for messages."""
+
+    layout: Literal["long", "wide"] = "long"
+    row: RowNumbers = field(default_factory=RowNumbers)
+    occasion_row: NDArray[np.int64] | None = None  # None for a panel that wasn't read from a table
+    offer_row: NDArray[np.int64] | None = None  # long layout only; None if offer i is row i
+    decimal: str | None = None  # the decimal mark of numbers held as text
+    wide_columns: dict[str, dict[str, str]] = field(default_factory=dict)  # variable to brand to column
+    gaps: dict[str, str] = field(default_factory=dict)  # wide variables that lack a column, to the message
+    invented_occasions: bool = False  # `save` numbered the occasions, so the numbers don't settle ties
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -32,6 +55,9 @@ class Variable:
     grain: Grain  # `values` has one entry per offer, per occasion or per alternative
     values: NDArray[np.float64] | NDArray[np.int32]  # numbers, or codes into `levels`
     levels: tuple[str, ...] | None = None  # set for categories only
+
+    def __post_init__(self) -> None:
+        _freeze(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +81,16 @@ class Panel:
     attributes: pl.DataFrame  # one row per alternative
     roles: Roles
     inputs: tuple[Path, ...] = ()  # files read, which no output may replace
+    origin: Origin = field(default_factory=Origin)
+
+    def __post_init__(self) -> None:
+        _freeze(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Panel: {self.n_households:,} households, {self.n_occasions:,} occasions, "
+            f"alternatives {listing(self.alternatives)}>"
+        )
 
     @property
     def n_households(self) -> int:
@@ -63,3 +99,72 @@ class Panel:
     @property
     def n_occasions(self) -> int:
         return len(self.offer_start) - 1
+
+    # The modules below build on Panel, so each method imports its own.
+
+    @property
+    def variable_names(self) -> tuple[str, ...]:
+        """The names that `variable` accepts."""
+        from brandchoice.data.variables import variable_names
+
+        return variable_names(self)
+
+    def variable(self, name: str, *, category: bool = False) -> Variable:
+        """A column, attribute or `brand` as numbers or categories. `category` forces categories."""
+        from brandchoice.data.variables import variable
+
+        return variable(self, name, category)
+
+    def place(self, occasion: int) -> str:
+        """An occasion as its user knows it: "household 12, occasion 3"."""
+        from brandchoice.data.places import place
+
+        return place(self, occasion)
+
+    def require_order(self) -> None:
+        """Raises if the order of some household's purchases can't be told."""
+        from brandchoice.data.places import require_order
+
+        require_order(self)
+
+    def period_mask(self, first: object, last: object) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which occasions come before `first`, and which after `last`. A date covers its whole day."""
+        from brandchoice.data.periods import period_mask
+
+        return period_mask(self, first, last)
+
+    def select_households(self, which: Any) -> "Panel":
+        """The households at these positions, or in this slice. One that is given twice becomes two."""
+        from brandchoice.data.selection import select_households
+
+        return select_households(self, which)
+
+    def select_occasions(self, which: Any) -> "Panel":
+        """The occasions at these positions, in this order. Each household's must be together."""
+        from brandchoice.data.selection import select_occasions
+
+        return select_occasions(self, which)
+
+    def with_alternatives(self, names: Iterable[object]) -> "Panel":
+        """The same data, coded to another list of alternatives that includes all those on offer."""
+        from brandchoice.data.selection import with_alternatives
+
+        return with_alternatives(self, names)
+
+    def to_frame(self) -> pl.DataFrame:
+        """The panel in long layout: one row per offer."""
+        from brandchoice.data.storage import to_frame
+
+        return to_frame(self)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a Parquet file that `read` opens with no other argument."""
+        from brandchoice.data.storage import save
+
+        save(self, path)
+
+
+def _freeze(holder: object) -> None:
+    for value in vars(holder).values():
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False

@@ -1,0 +1,143 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from brandchoice.data.names import fold
+from brandchoice.data.numbers import decimal_mark
+from brandchoice.data.table import HEAD_ROWS, Table, find_header, header_score, make_table
+from brandchoice.errors import BrandChoiceError
+
+_HEAD_BYTES = 1 << 19
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+_FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_QUOTE_AFTER_SPACE_OR_BARE_CR = re.compile(r'[,;\t|] +"|\r[^\n]')
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What the first lines of a file show."""
+
+    separator: str
+    skip: int  # rows above the header
+    header: list[str]
+    sample: list[list[str]]
+
+
+def read_delimited(raw: bytes, wanted: Sequence[str], ids: Sequence[str], decimal: str | None) -> Table:
+    """`wanted` are names to expect in the header. `ids` stay text, so that `007` isn't `07`."""
+    data = _utf8(raw)
+    head = data[:_HEAD_BYTES].decode("utf-8-sig", errors="ignore")
+    if not head.strip():
+        raise BrandChoiceError("The file is empty. Export it again.")
+    try:
+        shape = _shape(head, wanted)
+        decimal = decimal or decimal_mark(cell for row in shape.sample for cell in row)
+        # Where semicolons separate, 1.234 may well be over a thousand.
+        types = _types(shape, ids, floats=decimal == "." or (decimal is None and shape.separator != ";"))
+        frame = None if _QUOTE_AFTER_SPACE_OR_BARE_CR.search(head) else _parse(data, shape, types)
+        if frame is None or _may_have_short_rows(frame, data, shape):
+            frame = _parse(_regular(data, shape), shape, types)
+    except csv.Error as error:
+        raise BrandChoiceError(
+            f"The file isn't a table, or a quote in it is never closed: {error}."
+        ) from error
+    if frame is None:
+        raise BrandChoiceError("The file can't be read as a table. Save it again as CSV.")
+    return make_table(frame.get_columns(), shape.header, shape.skip + 2, decimal)
+
+
+def _utf8(raw: bytes) -> bytes:
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    data = b"" if text is None else raw if text.encoding == "utf_8" else text.output()
+    if text is None or len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]) / 50:
+        raise BrandChoiceError(
+            "The file is binary, or text in an unusual encoding. Save it as UTF-8 CSV, Parquet, xlsx or Stata."
+        )
+    return data
+
+
+def _rows(lines: io.TextIOBase, separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _shape(head: str, wanted: Sequence[str]) -> _Shape:
+    shapes = []
+    for separator in ",;\t|":
+        if separator == "," or separator in head:
+            rows = list(islice(_rows(io.StringIO(head, newline=""), separator), 2 * HEAD_ROWS))
+            skip = find_header(rows, wanted)
+            shapes.append(_Shape(separator, skip, rows[skip], rows[skip + 1 :]))
+    return max(shapes, key=lambda shape: header_score(shape.header, wanted))
+
+
+def _types(shape: _Shape, ids: Sequence[str], floats: bool) -> list[type[pl.DataType]]:
+    """Columns that start with plain numbers are parsed as they are read; the rest only if they are used."""
+    text = set(map(fold, ids))
+    types: list[type[pl.DataType]] = []
+    for i, name in enumerate(shape.header):
+        cells = {row[i] for row in shape.sample if i < len(row)} - {"", "NA"}
+        if fold(name) in text or not cells:
+            types.append(pl.String)
+        elif all(map(_INTEGER.fullmatch, cells)):
+            types.append(pl.Int64)
+        else:
+            types.append(pl.Float64 if floats and all(map(_FLOAT.fullmatch, cells)) else pl.String)
+    return types
+
+
+def _parse(data: bytes, shape: _Shape, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
+    """With the expected types or, if a later cell doesn't fit them, as text. None if rows are irregular."""
+    for attempt in (types, [pl.String] * len(types)):
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_csv(
+                data,
+                has_header=False,
+                separator=shape.separator,
+                skip_rows=shape.skip + 1,
+                schema={f"column_{i}": dtype for i, dtype in enumerate(attempt)},
+                null_values="NA",
+                raise_if_empty=False,
+            )
+    return None
+
+
+def _may_have_short_rows(frame: pl.DataFrame, data: bytes, shape: _Shape) -> bool:
+    """polars pads a short row with nulls, which would hide a cut-off file or cells that slid left."""
+    if not frame.to_series(-1).has_nulls():
+        return False
+    filled = frame.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
+    separators = data.count(shape.separator.encode())
+    return bool(shape.skip or b'"' in data or separators != (frame.width - 1) * (filled + 1))
+
+
+def _regular(data: bytes, shape: _Shape) -> bytes:
+    """The file with the same number of cells on every row, and standard quotes and line ends."""
+    width, out = len(shape.header), io.StringIO()
+    needed = max((i + 1 for i, name in enumerate(shape.header) if name.strip()), default=0)
+    writer = csv.writer(out, delimiter=shape.separator)
+    rows = _rows(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline=""), shape.separator)
+    for number, row in enumerate(rows, start=1):
+        irregular = len(row) < needed or any(map(str.strip, row[width:]))
+        if number > shape.skip and irregular and "".join(row).strip(" \t\x1a"):
+            last = len(row) < needed and next(rows, None) is None
+            fix = (
+                "The file seems cut off, or ends in a note"
+                if last
+                else "Look for a lost or unquoted separator"
+            )
+            raise BrandChoiceError(
+                f"The header has {width} cells but row {number} has {len(row)}: "
+                f"`{shape.separator.join(row)[:80]}`. {fix}."
+            )
+        writer.writerow((row + [""] * width)[:width])
+    return out.getvalue().encode()

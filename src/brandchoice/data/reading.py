@@ -1,0 +1,112 @@
+"""`read`: from a file or a frame to a checked Panel."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import combinations, compress
+
+from brandchoice.data.alternatives import attribute_table, declared_alternatives
+from brandchoice.data.long import read_long
+from brandchoice.data.names import find, match
+from brandchoice.data.panel import Panel, Roles
+from brandchoice.data.selection import offered
+from brandchoice.data.sources import load
+from brandchoice.data.table import Table
+from brandchoice.data.wide import read_wide
+from brandchoice.errors import BrandChoiceError, listing
+
+_MAY_SHARE_A_COLUMN = ({"occasion", "time"}, {"household", "occasion"})
+
+
+def read(
+    source: object,
+    *,
+    household: str | None = None,
+    choice: str | None = None,
+    occasion: str | None = None,
+    alternative: str | None = None,
+    time: str | None = None,
+    available: str | None = None,
+    weight: str | None = None,
+    attributes: object = None,
+    alternatives: Iterable[object] | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Panel:
+    """Reads purchase data and checks it.
+
+    Args:
+        source: A path (CSV, TSV, gzip, Parquet, xlsx, Stata), a pandas or polars frame, a dict of columns,
+            or `example:NAME`. Examples and saved panels need no other argument.
+        household: The column of household ids.
+        choice: The chosen brand's name or, in long data, a flag. Leave it out for data to predict on.
+        occasion: The column that numbers a household's purchases.
+        alternative: The column of brand names. Giving it means long layout.
+        time: A date or a week number. It orders purchases before `occasion` does.
+        available: A flag that is 0 where a brand wasn't on offer. In wide data, the columns' common stem.
+        weight: The column of occasion weights.
+        attributes: A path, frame or dict of columns with one row per alternative.
+        alternatives: The alternatives in order, the base first. By default, in natural order of name.
+        date_format: How dates are written, such as `%d/%m/%Y`, where the data doesn't show it.
+        decimal: The decimal mark, `.` or `,`, where the data doesn't show it.
+        sheet: The name of a workbook's sheet.
+    """
+    if decimal not in (None, ".", ","):
+        raise BrandChoiceError(f'`decimal` must be "." or ",", not {decimal!r}.')
+    if date_format is not None and not (isinstance(date_format, str) and (time or occasion)):
+        raise BrandChoiceError('`date_format` is text such as "%d/%m/%Y", and needs `time`, the date column.')
+    given = {
+        "household": household,
+        "choice": choice,
+        "occasion": occasion,
+        "alternative": alternative,
+        "time": time,
+        "available": available,
+        "weight": weight,
+    }
+    named = {role: str(name) for role, name in given.items() if name is not None}
+    ids = ("household", "alternative" if alternative else "choice", "time" if date_format else "")
+    table = load(source, list(named.values()), [named[role] for role in ids if role in named], decimal, sheet)
+    declared = table.declared
+    roles = _roles(table, declared.get("roles", {}) | named)
+    order = declared.get("alternatives") if alternatives is None else alternatives
+    listed = None if order is None else declared_alternatives(order)
+    panel = (read_long if roles.alternative else read_wide)(table, roles, listed, date_format)
+    if roles.available and not listed:
+        # A brand that is never available is the same as one with no rows.
+        panel = panel.with_alternatives(compress(panel.alternatives, offered(panel)))
+    invented = bool(declared.get("invented_occasions")) and occasion is None
+    panel = replace(
+        panel,
+        base=declared.get("base", panel.base) if alternatives is None else panel.base,
+        inputs=table.inputs,
+        origin=replace(panel.origin, invented_occasions=invented),
+    )
+    attributes = declared.get("attributes") if attributes is None else attributes
+    return panel if attributes is None else _with_attributes(panel, attributes, decimal)
+
+
+def _roles(table: Table, named: dict[str, str | None]) -> Roles:
+    """The roles, spelt as the table spells them."""
+    columns = table.frame.columns
+    if not named.get("household"):
+        raise BrandChoiceError(
+            f"Pass `household`, the column of household ids: one of {listing(columns, 12)}."
+        )
+    # In wide data `available` is the stem of several columns.
+    stem = None if named.get("alternative") else named.pop("available", None)
+    found = {role: find("column", name, columns) for role, name in named.items() if name is not None}
+    for (role, name), (other, other_name) in combinations(found.items(), 2):
+        if name == other_name and {role, other} not in _MAY_SHARE_A_COLUMN:
+            raise BrandChoiceError(f"`{name}` can't be both `{role}` and `{other}`. Name another column.")
+    return Roles(found.pop("household"), found.pop("choice", None), **({"available": stem} | found))
+
+
+def _with_attributes(panel: Panel, source: object, decimal: str | None) -> Panel:
+    key = [panel.roles.alternative or "alternative", "brand"]
+    table = load(source, key, key, decimal)
+    frame = attribute_table(table, panel.alternatives, list(compress(panel.alternatives, offered(panel))))
+    for name in frame.columns:
+        if match(name, [*panel.offers.columns, *panel.occasions.columns]):
+            raise BrandChoiceError(f"`{name}` is both in the data and in `attributes`. Rename or remove one.")
+    return replace(panel, attributes=frame, inputs=(*panel.inputs, *table.inputs))

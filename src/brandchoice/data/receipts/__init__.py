@@ -1,0 +1,1 @@
+"""From receipt lines to a panel, by a recipe."""

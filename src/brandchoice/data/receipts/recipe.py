@@ -1,0 +1,96 @@
+"""The recipe file: which tables and columns to use, and the rules to follow."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from brandchoice.errors import BrandChoiceError
+from brandchoice.files import PathLike, read_text
+
+LARGEST_RECIPE = 1_000_000  # bytes
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+Value = str | int | float | bool
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Receipts(Section, frozen=True):
+    file: str
+    household: str
+    product: str
+    spend: str
+    quantity: str | None = None
+    basket: str | None = None
+    store: str | None = None
+    time: str | None = None
+    week: str | None = None
+    add_to_price: list[str] = field(default_factory=list)
+    week_starts: Weekday = "monday"
+    date_format: str | None = None
+    mixed_baskets: Literal["spend", "quantity", "drop"] = "spend"
+
+
+class Products(Section, frozen=True):
+    file: str
+    product: str
+    keep: dict[str, Value | list[Value]] = field(default_factory=dict)
+
+
+class Alternatives(Section, frozen=True):
+    by: Annotated[list[str], Meta(min_length=1)]
+    top: Annotated[int, Meta(ge=1, le=2000)] | None = None
+    ranked_until: Any = None
+    rest: Literal["other", "drop"] = "other"
+
+
+class StoreWeeks(Section, frozen=True):
+    file: str
+    product: str
+    week: str
+    store: str | None = None
+
+
+class Prices(StoreWeeks, frozen=True, kw_only=True):
+    price: str
+
+
+class Promotions(StoreWeeks, frozen=True, kw_only=True):
+    flags: Annotated[dict[str, str], Meta(min_length=1)]
+    off: list[Value] = field(default_factory=lambda: ["0", "false", "no", "n", "none"])
+
+
+class Recipe(Section, frozen=True):
+    receipts: Receipts
+    products: Products
+    alternatives: Alternatives
+    prices: Prices | None = None
+    promotions: Promotions | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+def read_recipe(source: PathLike | Mapping[str, Any]) -> Recipe:
+    try:
+        is_path = isinstance(source, str | os.PathLike)
+        content = tomllib.loads(read_text(Path(str(source)), LARGEST_RECIPE)) if is_path else source
+        recipe = msgspec.convert(content, Recipe)
+    except BrandChoiceError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise BrandChoiceError(
+            f"The recipe isn't valid: {error}. docs/receipts.md lists its keys."
+        ) from error
+    if not (recipe.receipts.time or recipe.receipts.week):
+        raise BrandChoiceError(
+            "The recipe needs `time` or `week` under [receipts], to put purchases in order."
+        )
+    for table in (recipe.prices, recipe.promotions):
+        if table and table.store and not recipe.receipts.store:
+            raise BrandChoiceError(f"{table.file} is by store, so the recipe needs `store` under [receipts].")
+    return recipe

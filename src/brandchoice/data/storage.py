@@ -1,0 +1,89 @@
+"""A panel as a long frame, and as a Parquet file that carries its column roles."""
+
+import json
+from collections.abc import Collection
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from brandchoice.data.arrays import owners
+from brandchoice.data.panel import Panel, Roles
+from brandchoice.data.selection import chosen_offers
+from brandchoice.errors import BrandChoiceError
+from brandchoice.files import PathLike, atomic_output
+
+FORMAT_VERSION = 1
+_KEY = "brandchoice"
+
+
+def _unused(name: str, taken: Collection[str | None]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def long_roles(panel: Panel) -> Roles:
+    """The roles of the columns of `to_frame`."""
+    roles = panel.roles
+    taken = {*panel.offers.columns, *panel.occasions.columns, *roles.columns}
+    return replace(
+        roles,
+        occasion=roles.occasion or _unused("occasion", taken),
+        alternative=roles.alternative or _unused("alternative", taken),
+        available=None,
+    )
+
+
+def to_frame(panel: Panel) -> pl.DataFrame:
+    roles, occasion = long_roles(panel), owners(panel.offer_start)
+    household = owners(panel.household_start)
+    keys = {roles.household: panel.households.gather(household)}
+    if not panel.roles.occasion:
+        keys[str(roles.occasion)] = pl.Series(
+            np.arange(panel.n_occasions) - panel.household_start[household] + 1
+        )
+    keys |= {c.name: c for c in panel.occasions.get_columns() if c.name not in panel.offers.columns}
+    if panel.weight is not None:
+        keys[roles.weight or _unused("weight", keys)] = pl.Series(panel.weight)
+    columns = {name: values.gather(occasion) for name, values in keys.items()}
+    columns[str(roles.alternative)] = pl.Series(panel.alternatives).gather(panel.offer_alternative)
+    if panel.choice is not None:
+        columns[roles.choice or _unused("choice", columns)] = pl.Series(chosen_offers(panel).astype(np.int8))
+    return pl.DataFrame(columns | panel.offers.to_dict())
+
+
+def save(panel: Panel, path: PathLike) -> None:
+    attributes = panel.attributes.to_dict(as_series=False)
+    key = _unused("alternative", attributes)
+    declared = {
+        "version": FORMAT_VERSION,
+        "roles": asdict(long_roles(panel)),
+        "alternatives": panel.alternatives,
+        "base": panel.base,
+        "attributes": {key: panel.alternatives, **attributes} if attributes else None,
+        "decimal": panel.origin.decimal,
+        "invented_occasions": panel.origin.invented_occasions or not panel.roles.occasion,
+    }
+    with atomic_output(path, panel.inputs) as scratch:
+        to_frame(panel).write_parquet(scratch, metadata={_KEY: json.dumps(declared, default=str)})
+
+
+def declarations(metadata: dict[str, str]) -> dict[str, Any]:
+    """What a panel file says about itself. Nothing, for any other Parquet file."""
+    if _KEY not in metadata:
+        return {}
+    try:
+        declared = json.loads(metadata[_KEY])
+        if declared["version"] != FORMAT_VERSION:
+            raise BrandChoiceError(f"It has format version {declared['version']}. Upgrade brandchoice.")
+        valid = (
+            declared["roles"].keys() <= {role.name for role in fields(Roles)}
+            and declared["base"] in declared["alternatives"]
+            and isinstance(declared["attributes"], dict | None)
+            and declared["decimal"] in (None, ".", ",")
+        )
+    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, AttributeError):
+        valid = False
+    if not valid:
+        raise BrandChoiceError("Its description of the panel is damaged. Save the panel again.")
+    return dict(declared)

@@ -1,0 +1,124 @@
+"""Columns of a panel, checked at the moment that a model uses them."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from brandchoice.data.alternatives import positions
+from brandchoice.data.arrays import owner
+from brandchoice.data.column import Column, is_text
+from brandchoice.data.names import find, fold, match
+from brandchoice.data.numbers import numbers_if_any
+from brandchoice.data.panel import Grain, Panel, Variable
+from brandchoice.data.selection import offered
+from brandchoice.errors import BrandChoiceError
+
+_MANY_LEVELS = 20
+
+
+def _grains(panel: Panel) -> dict[str, Grain]:
+    """Every stored column. Where a name is used twice, the finer grain wins."""
+    grains: dict[str, Grain] = dict.fromkeys(panel.offers.columns, "offer")
+    for name in panel.occasions.columns:
+        grains.setdefault(name, "occasion")
+    for name in panel.attributes.columns:
+        grains.setdefault(name, "alternative")
+    return grains
+
+
+def variable_names(panel: Panel) -> tuple[str, ...]:
+    stored = _grains(panel)
+    own = filter(None, (panel.roles.alternative, "brand", "alternative"))
+    names = {fold(name): name for name in reversed(list(own))}
+    taken = set(map(fold, stored))
+    return (*stored, *(name for key, name in reversed(names.items()) if key not in taken))
+
+
+def variable(panel: Panel, name: str, category: bool) -> Variable:
+    grains = _grains(panel)
+    found = name if name in grains else _find(panel, name)
+    if found not in grains:
+        return Variable(
+            name, "alternative", np.arange(len(panel.alternatives), dtype=np.int32), panel.alternatives
+        )
+    grain = grains[found]
+    if grain != "alternative":
+        frame = panel.offers if grain == "offer" else panel.occasions
+        column = Column(frame[found], _locator(panel, found, grain), panel.origin.decimal)
+        return _checked(name, grain, column, category)
+    # An alternative that is never on offer needs no attributes.
+    present = np.flatnonzero(offered(panel))
+    column = Column(panel.attributes[found], lambda j: f"Attribute `{found}` of `{panel.alternatives[j]}`")
+    checked = _checked(name, grain, column.take(present), category)
+    values = np.zeros(len(panel.alternatives), dtype=checked.values.dtype)
+    values[present] = checked.values
+    return Variable(name, grain, values, checked.levels)
+
+
+def _find(panel: Panel, name: str) -> str:
+    names, roles = variable_names(panel), panel.roles
+    if found := match(name, names):
+        return found
+    if gap := match(name, panel.origin.gaps):
+        raise BrandChoiceError(panel.origin.gaps[gap])
+    if roles.choice and fold(name) == fold(roles.choice):
+        raise BrandChoiceError(
+            f"`{name}` is the choice itself, so it can't explain the choice. "
+            "For earlier choices use `last()` or `loyalty()`."
+        )
+    for role in ("household", "available", "weight"):
+        if (column := getattr(roles, role)) and fold(name) == fold(column):
+            raise BrandChoiceError(
+                f"`{name}` was read as `{role}`. To use it in a model too, copy the column."
+            )
+    return find("column", name, names)
+
+
+def _locator(panel: Panel, name: str, grain: Grain) -> Callable[[int], str]:
+    """Says where an offer's or an occasion's value is in the source."""
+    origin = panel.origin
+
+    def where(i: int) -> str:
+        occasion = int(owner(panel.offer_start, i)) if grain == "offer" else i
+        if origin.occasion_row is None:
+            return f"Column `{name}`, {panel.place(occasion)}"
+        column, row = name, origin.occasion_row[occasion]
+        if grain == "offer" and origin.layout == "long":
+            row = i if origin.offer_row is None else origin.offer_row[i]
+        elif grain == "offer" and (sources := origin.wide_columns.get(name)):
+            (j,) = positions([panel.alternatives[panel.offer_alternative[i]]], list(sources))
+            column = list(sources.values())[j]
+        return f"Column `{column}`, {origin.row(row)}, {panel.place(occasion)}"
+
+    return where
+
+
+def _checked(name: str, grain: Grain, column: Column, category: bool) -> Variable:
+    if not category:
+        if (values := numbers_if_any(column)) is not None:
+            return Variable(name, grain, values)
+        if not is_text(column.values):
+            raise BrandChoiceError(
+                f"`{name}` holds dates or times. Turn it into a number, or write `C({name})` for categories."
+            )
+    codes, levels = column.categories()
+    if not category:
+        _refuse_amounts(name, grain, column, levels)
+    return Variable(name, grain, codes.astype(np.int32), levels)
+
+
+def _refuse_amounts(name: str, grain: Grain, column: Column, levels: tuple[str, ...]) -> None:
+    """`24 OZ` is a category, but `1.29 each` is a price with a word after it."""
+    if re.search("price|cost", name, re.IGNORECASE) or len(levels) > _MANY_LEVELS:
+        amount = r"^\W*[0-9]|[0-9][.,][0-9]"
+    elif grain != "alternative":
+        amount = r"[0-9][.,][0-9]"
+    else:
+        return
+    if 2 * sum(bool(re.search(amount, level)) for level in levels) > len(levels):
+        column.refuse(
+            column.values.cast(pl.String).str.contains(amount).to_numpy(),
+            f"is a number with text around it. Leave only the number, or write `C({name})` for categories.",
+        )
