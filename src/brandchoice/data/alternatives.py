@@ -49,7 +49,7 @@ def positions(names: Iterable[object], among: Sequence[object]) -> list[int]:
 def refuse_unseen(unseen: Sequence[str], known: Sequence[str]) -> None:
     if unseen:
         raise BrandChoiceError(
-            f"The data has {listing(unseen)}, which isn't among the known alternatives: {listing(known, 12)}. "
+            f"The data has {listing(unseen)}, but the known alternatives are {listing(known, 12)}. "
             "Correct the spelling, or remove its rows or columns."
         )
 

@@ -23,7 +23,7 @@ _PARTS = (
     r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))?\s*(?<half>[ap]m)?"
     r"\s*(?:Z|UTC|(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
 )
-_ASK = 'Correct it, or give the format, such as date_format="%d/%m/%Y".'
+ASK_FOR_FORMAT = 'Correct it, or give the format, such as date_format="%d/%m/%Y".'
 
 
 def dates_if_any(column: Column, date_format: str | None = None) -> pl.Series | None:
@@ -33,7 +33,7 @@ def dates_if_any(column: Column, date_format: str | None = None) -> pl.Series | 
         whole = text.str.replace(r"^([0-9]+)\.0$", "${1}")
         stamps = _parse(whole.to_list(), date_format)
         column.refuse(
-            stamps.is_null().to_numpy()[codes], f"doesn't match date_format={date_format!r}. {_ASK}"
+            stamps.is_null().to_numpy()[codes], f"doesn't match date_format={date_format!r}. {ASK_FOR_FORMAT}"
         )
     else:
         parts = text.str.extract_groups(_PARTS).struct.unnest()
@@ -57,7 +57,7 @@ def _days(column: Column, days: pl.Series) -> pl.Series | None:
     best = min(readings.values(), key=lambda stamps: stamps.null_count())
     column.refuse(
         column.values.is_in(distinct.filter(best.is_null()).implode()).to_numpy(),
-        f"isn't a date like the others. {_ASK}",
+        f"isn't a date like the others. {ASK_FOR_FORMAT}",
     )
     (form, best), *rivals = _plausible({f: s for f, s in readings.items() if not s.has_nulls()})
     for rival, stamps in rivals:

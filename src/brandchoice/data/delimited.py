@@ -61,7 +61,7 @@ def _utf8(raw: bytes) -> bytes:
     data = b"" if text is None else raw if text.encoding == "utf_8" else text.output()
     if text is None or len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]) / 50:
         raise BrandChoiceError(
-            "The file is binary, or text in an unusual encoding. Save it as UTF-8 CSV, Parquet, xlsx or Stata."
+            "The file is binary, or text in an unusual encoding. Save it as UTF-8 CSV, Parquet or xlsx."
         )
     return data
 
@@ -97,7 +97,8 @@ def _types(shape: _Shape, ids: Sequence[str], floats: bool) -> list[type[pl.Data
 
 def _parse(data: bytes, shape: _Shape, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
     """With the expected types or, if a later cell doesn't fit them, as text. None if rows are irregular."""
-    for attempt in (types, [pl.String] * len(types)):
+    text: list[type[pl.DataType]] = [pl.String] * len(types)
+    for attempt in (types, text):
         with suppress(pl.exceptions.PolarsError):
             return pl.read_csv(
                 data,

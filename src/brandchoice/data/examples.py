@@ -40,16 +40,17 @@ def load_example(name: str) -> Table:
     )
 
 
-def two_maxima(seed: int = 0, habit: float = 1.0, spread: float = 1.0, length: int = 40) -> pl.DataFrame:
+def two_maxima() -> pl.DataFrame:
     """A simulated wide panel on which `price + feat + loyalty()` has two interior maxima.
 
     Households repeat their last brand, which a short memory explains, and have fixed tastes, which a long
     memory explains. One smoothing constant can't do both.
     """
-    brands, households = "ABCDEF", 8000 // length
+    brands, households, length = "ABCDEF", 100, 80
+    habit, spread = 0.8, 0.55  # balanced: with much more of either, one maximum is left
     shape = (households, length, len(brands))
     # NumPy keeps this generator's stream the same in every release.
-    random = np.random.RandomState(seed)
+    random = np.random.RandomState(0)
     price = random.normal(3.0, 0.45, shape).round(2)
     feat = (random.random_sample(shape) < 0.1).astype(np.int8)
     taste = random.normal(0.0, spread, (households, 1, len(brands)))

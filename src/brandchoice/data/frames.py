@@ -39,10 +39,9 @@ def _series(name: str, values: Any) -> pl.Series:
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pl.Series(name, np.array(values.values), nan_to_null=dtype.kind == "f")
     if dtype.kind == "M":
-        zone = getattr(dtype, "tz", None)
+        zone = getattr(getattr(dtype, "tz", None), "key", None)
         stamps = pl.Series(name, np.array(values.to_numpy(dtype="datetime64[us]")))
-        known = zone is not None and hasattr(zone, "key")
-        return stamps.dt.replace_time_zone("UTC").dt.convert_time_zone(zone.key) if known else stamps
+        return stamps.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else stamps
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = pl.Series(name, np.array(values.to_numpy(dtype=dtype.numpy_dtype, na_value=0)))
         return filled.scatter(np.flatnonzero(values.isna()), None)

@@ -15,8 +15,8 @@ YES_NO = dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai", "ja", "oui"), "
 )
 _CURRENCY = r"(?:us|[acr])?\p{Sc}|usd|eur|gbp|chf|cad|aud|jpy|sek|nok|dkk|pln|kr\.?|zł"
 _PATTERNS = {
-    mark: rf"^[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '’][0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
-    r"(?:e[-+]?[0-9]+)?$"
+    mark: rf"^[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '’][0-9]{{3}})+)"
+    rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?$"
     for mark, group in (".,", ",.")
 }
 _NOT_A_NUMBER = "isn't a number. Correct it, or write `C(name)` in the formula if the column is a category."

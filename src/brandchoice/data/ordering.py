@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from brandchoice.data.arrays import Index, bounds, changes, factorize
 from brandchoice.data.column import Column, is_text
-from brandchoice.data.dates import dates_if_any
+from brandchoice.data.dates import ASK_FOR_FORMAT, dates_if_any
 from brandchoice.data.names import natural_key
 from brandchoice.data.numbers import numbers
 from brandchoice.data.panel import Roles
@@ -121,7 +121,7 @@ def _time(column: Column, date_format: str | None) -> pl.Series:
         counted = values.str.contains(r"^[^0-9]*([0-9]+|[0-9]{4}[^0-9]+[0-9]+)[^0-9]*$").to_numpy()
         column.refuse(
             ~counted | (wording(values) != wording(values.head(1))[0]).to_numpy(),
-            'isn\'t a number or a known form of date. Correct it, or give the format: date_format="%d/%m/%Y".',
+            f"isn't a number or a known form of date. {ASK_FOR_FORMAT}",
         )
     return values
 

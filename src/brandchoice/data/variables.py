@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from brandchoice.data.alternatives import positions
 from brandchoice.data.arrays import owner
@@ -15,6 +17,7 @@ from brandchoice.data.panel import Grain, Panel, Variable
 from brandchoice.data.selection import offered
 from brandchoice.errors import BrandChoiceError
 
+PRICE_NAME = "(?i)price|cost"
 _MANY_LEVELS = 20
 
 
@@ -52,7 +55,7 @@ def variable(panel: Panel, name: str, category: bool) -> Variable:
     present = np.flatnonzero(offered(panel))
     column = Column(panel.attributes[found], lambda j: f"Attribute `{found}` of `{panel.alternatives[j]}`")
     checked = _checked(name, grain, column.take(present), category)
-    values = np.zeros(len(panel.alternatives), dtype=checked.values.dtype)
+    values: NDArray[Any] = np.zeros(len(panel.alternatives), dtype=checked.values.dtype)
     values[present] = checked.values
     return Variable(name, grain, values, checked.levels)
 
@@ -111,7 +114,7 @@ def _checked(name: str, grain: Grain, column: Column, category: bool) -> Variabl
 
 def _refuse_amounts(name: str, grain: Grain, column: Column, levels: tuple[str, ...]) -> None:
     """`24 OZ` is a category, but `1.29 each` is a price with a word after it."""
-    if re.search("price|cost", name, re.IGNORECASE) or len(levels) > _MANY_LEVELS:
+    if re.search(PRICE_NAME, name) or len(levels) > _MANY_LEVELS:
         amount = r"^\W*[0-9]|[0-9][.,][0-9]"
     elif grain != "alternative":
         amount = r"[0-9][.,][0-9]"

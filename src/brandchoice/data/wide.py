@@ -35,7 +35,7 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
     offered = _offered(headers, names, choice)
     available = _availability(table, stock, names, offered)
     if available is not None:
-        offered = [name for name, ever in zip(names, available.any(axis=0), strict=True) if ever]
+        offered = [names[j] for j in np.flatnonzero(available.any(axis=0))]
     gaps = {name: gap for name, columns in variables.items() if (gap := _gap(name, columns, offered))}
     complete = {name: columns for name, columns in variables.items() if name not in gaps}
     used = [column for columns in (*complete.values(), stock or {}) for column in columns.values()]
