@@ -167,3 +167,11 @@ def test_a_panel_is_immutable():
     assert content(panel) == RIGHT
     assert not panel.choice.flags.writeable
     assert not panel.variable("feat").values.flags.writeable
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+def test_files_too_large_to_hold_twice(tmp_path, monkeypatch, kind):
+    for module in ("delimited", "sources"):
+        monkeypatch.setattr(f"brandchoice.data.{module}.ENCODING_BYTES", 1001)
+    (tmp_path / "data [1].csv").write_bytes(TEXTS[kind](FRAME))
+    assert content(read(tmp_path / "data [1].csv", **LONG)) == RIGHT

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import polars as pl
 
@@ -15,9 +16,14 @@ from brandchoice.data.numbers import decimal_mark
 from brandchoice.data.table import HEAD_ROWS, Table, find_header, header_score, make_table
 from brandchoice.errors import BrandChoiceError
 
+Contents = bytes | Path  # a large file stays on disk, where polars reads it without a copy
+
+ENCODING_BYTES = 1 << 24
 _HEAD_BYTES = 1 << 19
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
+_NOT_TEXT = "The file is binary, or text in an unusual encoding. Save it as UTF-8 CSV, Parquet or xlsx."
 _QUOTE_AFTER_SPACE_OR_BARE_CR = re.compile(r'[,;\t|] +"|\r[^\n]')
 
 
@@ -31,10 +37,26 @@ class _Shape:
     sample: list[list[str]]
 
 
-def read_delimited(raw: bytes, wanted: Sequence[str], ids: Sequence[str], decimal: str | None) -> Table:
+def contents(data: Contents, size: int | None = None) -> bytes:
+    """The first `size` bytes, or all."""
+    if isinstance(data, bytes):
+        return data[:size]
+    with data.open("rb") as file:
+        return file.read(size)
+
+
+def read_delimited(raw: Contents, wanted: Sequence[str], ids: Sequence[str], decimal: str | None) -> Table:
     """`wanted` are names to expect in the header. `ids` stay text, so that `007` isn't `07`."""
-    data = _utf8(raw)
-    head = data[:_HEAD_BYTES].decode("utf-8-sig", errors="ignore")
+    try:
+        return _read_utf8(_utf8(raw), wanted, ids, decimal)
+    except UnicodeError as error:
+        raise BrandChoiceError(_NOT_TEXT) from error
+
+
+def _read_utf8(data: Contents, wanted: Sequence[str], ids: Sequence[str], decimal: str | None) -> Table:
+    head = contents(data, _HEAD_BYTES).decode("utf-8-sig", errors="ignore")
+    if len(_CONTROL.findall(head)) > len(head) / 50:
+        raise BrandChoiceError(_NOT_TEXT)
     if not head.strip():
         raise BrandChoiceError("The file is empty. Export it again.")
     try:
@@ -44,7 +66,7 @@ def read_delimited(raw: bytes, wanted: Sequence[str], ids: Sequence[str], decima
         types = _types(shape, ids, floats=decimal == "." or (decimal is None and shape.separator != ";"))
         frame = None if _QUOTE_AFTER_SPACE_OR_BARE_CR.search(head) else _parse(data, shape, types)
         if frame is None or _may_have_short_rows(frame, data, shape):
-            frame = _parse(_regular(data, shape), shape, types)
+            frame = _parse(_regular(contents(data), shape), shape, types)
     except csv.Error as error:
         raise BrandChoiceError(
             f"The file isn't a table, or a quote in it is never closed: {error}."
@@ -54,16 +76,17 @@ def read_delimited(raw: bytes, wanted: Sequence[str], ids: Sequence[str], decima
     return make_table(frame.get_columns(), shape.header, shape.skip + 2, decimal)
 
 
-def _utf8(raw: bytes) -> bytes:
+def _utf8(raw: Contents) -> Contents:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    data = b"" if text is None else raw if text.encoding == "utf_8" else text.output()
-    if text is None or len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]) / 50:
-        raise BrandChoiceError(
-            "The file is binary, or text in an unusual encoding. Save it as UTF-8 CSV, Parquet or xlsx."
-        )
-    return data
+    start = contents(raw, ENCODING_BYTES)
+    if len(start) == ENCODING_BYTES:
+        end = start.rfind(b"\n")
+        start = start[: end + end % 2]  # whole characters, in UTF-16 too
+    text = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None:
+        raise BrandChoiceError(_NOT_TEXT)
+    return raw if text.encoding == "utf_8" else contents(raw).decode(text.encoding).encode()
 
 
 def _rows(lines: io.TextIOBase, separator: str) -> Iterator[list[str]]:
@@ -95,7 +118,7 @@ def _types(shape: _Shape, ids: Sequence[str], floats: bool) -> list[type[pl.Data
     return types
 
 
-def _parse(data: bytes, shape: _Shape, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
+def _parse(data: Contents, shape: _Shape, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
     """With the expected types or, if a later cell doesn't fit them, as text. None if rows are irregular."""
     text: list[type[pl.DataType]] = [pl.String] * len(types)
     for attempt in (types, text):
@@ -108,15 +131,17 @@ def _parse(data: bytes, shape: _Shape, types: list[type[pl.DataType]]) -> pl.Dat
                 schema={f"column_{i}": dtype for i, dtype in enumerate(attempt)},
                 null_values="NA",
                 raise_if_empty=False,
+                glob=False,
             )
     return None
 
 
-def _may_have_short_rows(frame: pl.DataFrame, data: bytes, shape: _Shape) -> bool:
+def _may_have_short_rows(frame: pl.DataFrame, source: Contents, shape: _Shape) -> bool:
     """polars pads a short row with nulls, which would hide a cut-off file or cells that slid left."""
     if not frame.to_series(-1).has_nulls():
         return False
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
+    data = contents(source)
     separators = data.count(shape.separator.encode())
     return bool(shape.skip or b'"' in data or separators != (frame.width - 1) * (filled + 1))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
-from brandchoice.data.delimited import read_delimited
+from brandchoice.data.delimited import ENCODING_BYTES, Contents, contents, read_delimited
 from brandchoice.data.examples import load_example
 from brandchoice.data.frames import from_mapping, from_pandas, from_polars
 from brandchoice.data.storage import declarations
@@ -59,22 +59,23 @@ def _from_memory(source: object) -> Table:
 def _from_file(
     path: Path, wanted: Sequence[str], ids: Sequence[str], decimal: str | None, sheet: str | None
 ) -> Table:
-    raw = _contents(path)
-    if raw.startswith(_WORKBOOK_MAGIC):
-        return read_workbook(raw, wanted, sheet)
+    raw = _open(path)
+    magic = contents(raw, 16)
+    if magic.startswith(_WORKBOOK_MAGIC):
+        return read_workbook(contents(raw), wanted, sheet)
     if sheet is not None:
         raise BrandChoiceError("It isn't a workbook, so leave out `sheet`.")
-    if raw.startswith(b"PAR1"):
-        return _parquet(raw)
-    if raw.startswith(b"<stata_dta>") or (raw and ".dta" in map(str.lower, path.suffixes[-2:])):
-        return _stata(raw)
+    if magic.startswith(b"PAR1"):
+        return _parquet(contents(raw))
+    if magic.startswith(b"<stata_dta>") or (magic and ".dta" in map(str.lower, path.suffixes[-2:])):
+        return _stata(contents(raw))
     return read_delimited(raw, wanted, ids, decimal)
 
 
-def _contents(path: Path) -> bytes:
+def _open(path: Path) -> Contents:
     try:
-        raw = path.read_bytes()
-        return gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
+        raw = path.resolve() if path.stat().st_size > ENCODING_BYTES else path.read_bytes()
+        return gzip.decompress(contents(raw)) if contents(raw, 2) == b"\x1f\x8b" else raw
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise BrandChoiceError("The gzip file is cut off or damaged. Copy it again.") from error
     except (OSError, ValueError) as error:
