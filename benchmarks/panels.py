@@ -44,4 +44,6 @@ def _long(household, chosen, **columns):
         "occasion": np.repeat(np.arange(len(household), dtype=np.int32), brands),
         "brand": np.tile(np.arange(brands, dtype=np.int32), len(household)),
     }
-    return pl.DataFrame(keys | {name: values.ravel() for name, values in ({"chosen": chosen} | columns).items()})
+    return pl.DataFrame(
+        keys | {name: values.ravel() for name, values in ({"chosen": chosen} | columns).items()}
+    )

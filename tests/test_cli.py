@@ -20,7 +20,14 @@ def strict(text):
 def test_the_summary(capsys):
     assert run(CRACKER) == 0
     text = " ".join(capsys.readouterr().out.split())
-    for part in ("-1803.048287", "0.782407", "4.064152", "half-life of loyalty is 2.8", "Proved:", "U² is 0.488"):
+    for part in (
+        "-1803.048287",
+        "0.782407",
+        "4.064152",
+        "half-life of loyalty is 2.8",
+        "Proved:",
+        "U² is 0.488",
+    ):
         assert part in text
 
 
@@ -44,13 +51,20 @@ def test_options_reach_the_fit(capsys, tmp_path):
 
 
 def test_the_plot_marks_each_maximum(tmp_path):
-    assert run(["fit", "example:two-maxima", "price + feat + loyalty()", "--plot", str(tmp_path / "p.svg")]) == 0
+    assert (
+        run(["fit", "example:two-maxima", "price + feat + loyalty()", "--plot", str(tmp_path / "p.svg")]) == 0
+    )
     assert (tmp_path / "p.svg").read_text(encoding="utf-8").count(">γ = 0.") == 2
 
 
 @pytest.mark.parametrize(
     "arguments",
-    [["fit", "example:cracker", "prise"], ["fit", "missing.csv", "price"], ["fit"], [*CRACKER, "--fixed", "price"]],
+    [
+        ["fit", "example:cracker", "prise"],
+        ["fit", "missing.csv", "price"],
+        ["fit"],
+        [*CRACKER, "--fixed", "price"],
+    ],
 )
 def test_errors_exit_with_2_and_no_traceback(arguments, capsys):
     assert run(arguments) == 2

@@ -28,12 +28,16 @@ def test_estimates_and_errors_match_plain_numpy(brands, stocked):
         utility = plain.static_columns(data) @ theta[:-2] + theta[-2] * plain.loyalty(data, theta[-1])
         return data.weight * plain.log_chosen(data, utility)
 
-    fits = {errors: bc.fit(data.panel(), FORMULA, errors=errors) for errors in ("classical", "robust", "cluster")}
+    fits = {
+        errors: bc.fit(data.panel(), FORMULA, errors=errors) for errors in ("classical", "robust", "cluster")
+    }
     theta = np.array([fits["cluster"].coef[name] for name in names])
     scores = plain.derivative(each_occasion, theta)
     assert fits["cluster"].log_likelihood == pytest.approx(each_occasion(theta).sum(), abs=1e-9)
     np.testing.assert_allclose(scores.sum(axis=0), 0, atol=1e-5)
-    bread = np.linalg.inv(-plain.derivative(lambda t: plain.derivative(each_occasion, t).sum(axis=0), theta, 1e-4))
+    bread = np.linalg.inv(
+        -plain.derivative(lambda t: plain.derivative(each_occasion, t).sum(axis=0), theta, 1e-4)
+    )
     by_household = np.add.reduceat(scores, np.flatnonzero(data.position == 0))
     expected = {
         "classical": bread,
@@ -74,7 +78,9 @@ def test_a_weight_of_two_is_a_household_twice():
 @pytest.mark.parametrize("scale", [1e-6, 1e5])
 def test_the_scale_of_weights_changes_no_inference(scale):
     data = plain.toy(4, weighted=True)
-    fit, scaled = (bc.fit(data.panel(data.frame().with_columns(pl.col("w") * s)), FORMULA) for s in (1, scale))
+    fit, scaled = (
+        bc.fit(data.panel(data.frame().with_columns(pl.col("w") * s)), FORMULA) for s in (1, scale)
+    )
     assert scaled.coef == pytest.approx(fit.coef, rel=1e-6)
     assert scaled.se == pytest.approx(fit.se, rel=1e-6)
     np.testing.assert_allclose(*(each.gamma_intervals["loyalty.gamma"] for each in (fit, scaled)), atol=1e-4)
@@ -124,7 +130,9 @@ def test_the_interval_is_where_the_profile_is_within_the_cutoff(seed):
     data = plain.toy(seed, households=25, length=25, beta=0, tastes=0.8, habit=0.6)
     fit, grid = bc.fit(data.panel(), FORMULA), np.linspace(0, 0.9999, 150)
     drop = fit.log_likelihood - plain.profile(data, [plain.loyalty(data, grid)])
-    inside = np.any([(low <= grid) & (grid <= high) for low, high in fit.gamma_intervals["loyalty.gamma"]], axis=0)
+    inside = np.any(
+        [(low <= grid) & (grid <= high) for low, high in fit.gamma_intervals["loyalty.gamma"]], axis=0
+    )
     assert (inside == (drop < 1.920729))[np.abs(drop - 1.920729) > 1e-3].all()
     curve = fit.profile()
     np.testing.assert_allclose(np.interp(grid, *curve.to_numpy().T), fit.log_likelihood - drop, atol=0.03)

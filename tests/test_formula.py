@@ -22,20 +22,30 @@ def region(k):
     [
         ("", {}),
         ("log(price)", {"log(price)": np.log(DATA.price)}),
-        ("price + I(price ^ 2 / 2 - feat)", {"price": DATA.price, "I(price^2/2-feat)": DATA.price**2 / 2 - DATA.feat}),
+        (
+            "price + I(price ^ 2 / 2 - feat)",
+            {"price": DATA.price, "I(price^2/2-feat)": DATA.price**2 / 2 - DATA.feat},
+        ),
         ("price * feat", {"price": DATA.price, "feat": DATA.feat, "price:feat": DATA.price * DATA.feat}),
         ("price * income - income", {"price": DATA.price, "price:income": DATA.price * INCOME}),
         ("(price + feat):income", {"price:income": DATA.price * INCOME, "feat:income": DATA.feat * INCOME}),
         ("`price`:brand", {f"price:brand[b{j}]": DATA.price * brand(j) for j in range(4)}),
         ("income:brand", {f"income:brand[b{j}]": INCOME * brand(j) for j in range(1, 4)}),
-        ("price:region", {f"price:region[{n}]": DATA.price * region(k) for k, n in enumerate(["east", "north", "west"])}),
+        (
+            "price:region",
+            {f"price:region[{n}]": DATA.price * region(k) for k, n in enumerate(["east", "north", "west"])},
+        ),
         (
             "price + price:C(size)",
             {"price": DATA.price, "price:size[1]": DATA.price * DATA.size},
         ),
         (
             "region:brand",
-            {f"region[{n}]:brand[b{j}]": region(k) * brand(j) for k, n in ((1, "north"), (2, "west")) for j in (1, 2, 3)},
+            {
+                f"region[{n}]:brand[b{j}]": region(k) * brand(j)
+                for k, n in ((1, "north"), (2, "west"))
+                for j in (1, 2, 3)
+            },
         ),
     ],
 )
@@ -89,7 +99,9 @@ def test_a_bad_formula_is_explained(formula, message):
         bc.fit(plain.toy(0, households=120).panel(), formula)
 
 
-@pytest.mark.parametrize("code", ["open({}, 'w')", "I(open({}, 'w'))", "__import__('os').mkdir({})", "{{open({}, 'w')}}"])
+@pytest.mark.parametrize(
+    "code", ["open({}, 'w')", "I(open({}, 'w'))", "__import__('os').mkdir({})", "{{open({}, 'w')}}"]
+)
 def test_code_in_a_formula_is_refused_and_not_run(code, tmp_path):
     with pytest.raises(bc.BrandChoiceError):
         bc.fit(DATA.panel(), "price + " + code.format(repr(str(tmp_path / "ran"))))
@@ -111,7 +123,9 @@ def test_separation_is_named(leak, named, history):
 
 
 def test_an_outlier_is_not_separation():
-    typo = pl.when(((~pl.col("chosen")).cum_sum() == 9) & ~pl.col("chosen")).then(1e9).otherwise(pl.col("price"))
+    typo = (
+        pl.when(((~pl.col("chosen")).cum_sum() == 9) & ~pl.col("chosen")).then(1e9).otherwise(pl.col("price"))
+    )
     frame = DATA.frame().with_columns(price=typo)
     assert frame["price"].max() == 1e9
     without = bc.fit(DATA.panel(frame.filter(pl.col("price") < 1e9)), "price + loyalty()")
@@ -130,7 +144,9 @@ def test_a_brand_that_is_never_chosen_is_named():
         bc.fit(DATA.panel(frame), "price")
 
 
-@pytest.mark.parametrize(("trips", "message"), [(1, "loyalty .* can't be estimated"), (2, "`loyalty.gamma` can't be")])
+@pytest.mark.parametrize(
+    ("trips", "message"), [(1, "loyalty .* can't be estimated"), (2, "`loyalty.gamma` can't be")]
+)
 def test_histories_too_short_for_loyalty(trips, message):
     with pytest.raises(bc.BrandChoiceError, match=message):
         bc.fit(DATA.panel(DATA.frame().filter(pl.col("trip") <= trips)), "price + loyalty()")

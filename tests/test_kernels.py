@@ -72,8 +72,14 @@ def test_derivatives_match_finite_differences(history, brands, stocked):
             return problem.solve(evaluate(likelihood, theta))
 
         found = at(theta)
-        np.testing.assert_allclose(found.gradient, plain.derivative(lambda t: at(t).value, theta, 1e-6), atol=1e-5)
-        np.testing.assert_allclose(found.hessian, plain.derivative(lambda t: at(t).gradient, theta, 1e-7), atol=1e-4)
+        np.testing.assert_allclose(
+            found.gradient, plain.derivative(lambda t: at(t).value, theta, 1e-6), atol=1e-5
+        )
+        np.testing.assert_allclose(
+            found.hessian, plain.derivative(lambda t: at(t).gradient, theta, 1e-7), atol=1e-4
+        )
         for by_household in (True, False):
-            scores = problem.total(lambda chunk, by=by_household: likelihood.scores(theta, chunk, by).sum(axis=0))
+            scores = problem.total(
+                lambda chunk, by=by_household: likelihood.with_scores(theta, chunk, by)[1].sum(axis=0)
+            )
             np.testing.assert_allclose(scores, found.gradient, atol=1e-9)

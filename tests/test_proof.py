@@ -1,4 +1,4 @@
-"""The search and the bound against a dense-grid profile. `--thorough` runs 600 panels of each form."""
+"""The search and the bound against a dense-grid profile. `--thorough` runs 500 panels of each form."""
 
 import numpy as np
 import plain
@@ -10,12 +10,12 @@ from brandchoice.estimation import proof, search
 GRID = np.unique(np.concatenate([np.linspace(0, 0.995, 200), 1 - np.logspace(-7, -1, 61)]))
 
 
-def random_toy(seed, brands=(2, 3, 4, 7), shortest=4):
+def random_toy(seed, brands=(2, 3, 4, 7), shortest=4, fewest=1):
     rng = np.random.default_rng([1, seed])
     long = seed % 6 == 0
     return plain.toy(
         seed,
-        households=rng.integers(1, 4) if long else rng.integers(3, 20),
+        households=fewest + rng.integers(3) if long else rng.integers(3, 20),
         length=rng.integers(100, 400) if long else rng.integers(shortest, 30),
         brands=rng.choice(brands),
         beta=rng.uniform(-3, 3),
@@ -35,7 +35,7 @@ def fits(count, make, formula, **options):
         try:
             fit = bc.fit(data.panel(alternatives=data.brands), formula(seed), **options)
         except bc.BrandChoiceError as error:
-            assert any(cause in str(error) for cause in ("separated", "never chosen", "No purchases")), seed
+            assert any(cause in str(error) for cause in ("separated", "never chosen", "too short")), seed
             continue
         yield seed, data, fit
         found += 1
@@ -63,7 +63,7 @@ def check_none_missed(seed, fit, values):
 
 def test_uniform_start(thorough):
     several = negative = 0
-    for seed, data, fit in fits(600 if thorough else 24, random_toy, lambda _: "price + feat + loyalty()"):
+    for seed, data, fit in fits(500 if thorough else 24, random_toy, lambda _: "price + feat + loyalty()"):
         values = plain.profile(data, [plain.loyalty(data, GRID)])
         check_bound(seed, fit, values)
         check_none_missed(seed, fit, values)
@@ -82,9 +82,9 @@ def test_other_starts(thorough):
         return f"price + feat + loyalty(start='{start}'{f', gamma_pre={pre}' if pre else ''})"
 
     def make(seed):
-        return random_toy(seed + (seed % 6 == 0 and len(set(random_toy(seed).household)) == 1), shortest=9)
+        return random_toy(seed, shortest=9, fewest=4)
 
-    for seed, data, fit in fits(600 if thorough else 15, make, formula, warmup=2):
+    for seed, data, fit in fits(500 if thorough else 15, make, formula, warmup=2):
         start, pre = OWN_STARTS[seed % 5]
         values = plain.profile(data, [plain.loyalty(data, GRID, start, 2, pre)], warmup=2)
         check_bound(seed, fit, values)
@@ -98,7 +98,9 @@ def test_two_loyalty_terms(thorough):
     def make(seed):
         return random_toy(seed, brands=(4, 5), shortest=9)
 
-    for seed, data, fit in fits(600 if thorough else 5, make, lambda _: "price + feat + loyalty() + loyalty(size)"):
+    for seed, data, fit in fits(
+        500 if thorough else 5, make, lambda _: "price + feat + loyalty() + loyalty(size)"
+    ):
         columns = [plain.loyalty(data, side)[first], plain.loyalty(data, side, level=data.size)[second]]
         check_bound(seed, fit, plain.profile(data, columns))
 

@@ -4,6 +4,8 @@ The loyalty figures come from a plain NumPy estimator, and agree with Biogeme 3.
 logits agree with R's mlogit 1.1-3 and sandwich. The single households are Figure 1 of Anderson (2002).
 """
 
+# ruff: noqa: E501
+
 import math
 
 import plain
@@ -59,7 +61,9 @@ def test_loyalty_model(name, errors, column):
 
 def test_robust_errors_allow_for_gamma(cracker):
     se = bc.fit(cracker, f"{MIX} + loyalty()", errors="robust").se
-    assert (se["loyalty"], se["loyalty.gamma"], se["feat"]) == pytest.approx((0.133869, 0.01632, 0.145961), abs=1e-6)
+    assert (se["loyalty"], se["loyalty.gamma"], se["feat"]) == pytest.approx(
+        (0.133869, 0.01632, 0.145961), abs=1e-6
+    )
 
 
 # estimate, then classical, robust and clustered errors
@@ -83,7 +87,9 @@ def test_plain_logit(name, errors, column):
     formula = " + ".join(term for term in table if "const" not in term)
     fit = bc.fit(bc.read(f"example:{name}"), formula, base=base, errors=errors)
     check(fit, log_likelihood, {term: row[0] for term, row in table.items()})
-    assert [fit.se[term] for term in table] == pytest.approx([row[column] for row in table.values()], abs=1e-6)
+    assert [fit.se[term] for term in table] == pytest.approx(
+        [row[column] for row in table.values()], abs=1e-6
+    )
     assert fit.upper_bound == pytest.approx(log_likelihood, abs=1e-5)
 
 
@@ -126,7 +132,11 @@ def test_figure_1d_is_a_limit():
 )
 def test_starts(cracker, options, warmup, log_likelihood, gamma, beta, price, nabisco):
     fit = bc.fit(cracker, f"{MIX} + loyalty({options})", warmup=warmup)
-    check(fit, log_likelihood, {"loyalty.gamma": gamma, "loyalty": beta, "price": price, "const[nabisco]": nabisco})
+    check(
+        fit,
+        log_likelihood,
+        {"loyalty.gamma": gamma, "loyalty": beta, "price": price, "const[nabisco]": nabisco},
+    )
     assert fit.n_occasions == 3292 - 136 * warmup
     assert len(fit.maxima) == 1
     assert fit.upper_bound - fit.log_likelihood <= 0.01
@@ -141,7 +151,11 @@ def test_free_gamma_pre(cracker):
 
 def test_maker_and_size_loyalty(catsup):
     fit = bc.fit(catsup, f"{MIX} + loyalty(maker) + loyalty(size)")
-    check(fit, -2174.952005, {"loyalty(maker).gamma": 0.802876, "loyalty(size).gamma": 0.861531, "price": -1.532303})
+    check(
+        fit,
+        -2174.952005,
+        {"loyalty(maker).gamma": 0.802876, "loyalty(size).gamma": 0.861531, "price": -1.532303},
+    )
     assert fit.upper_bound - fit.log_likelihood <= 0.01
 
 

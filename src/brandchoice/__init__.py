@@ -4,21 +4,59 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from brandchoice.analysis.classes import compare_classes as compare_classes
+    from brandchoice.analysis.hypotheses import test_gamma as test_gamma
+    from brandchoice.analysis.hypotheses import test_no_loyalty as test_no_loyalty
+    from brandchoice.analysis.lag_weights import lag_weights as lag_weights
+    from brandchoice.analysis.simulation import simulate as simulate
+    from brandchoice.analysis.starts import compare_starts as compare_starts
+    from brandchoice.analysis.state_dependence import test_state_dependence as test_state_dependence
+    from brandchoice.analysis.surfaces import beta_curve as beta_curve
+    from brandchoice.analysis.surfaces import beta_surface as beta_surface
+    from brandchoice.analysis.surfaces import start_surface as start_surface
     from brandchoice.data.panel import Panel as Panel
     from brandchoice.data.reading import read as read
+    from brandchoice.data.receipts.preparing import prepare as prepare
     from brandchoice.errors import BrandChoiceError as BrandChoiceError
     from brandchoice.estimation.fitting import fit as fit
     from brandchoice.estimation.maxima import Maximum as Maximum
     from brandchoice.estimation.result import Fit as Fit
+    from brandchoice.estimation.storage import load as load
+    from brandchoice.models.latent_class import LatentClass as LatentClass
+    from brandchoice.models.mixed import Mixed as Mixed
+    from brandchoice.models.nested import Nested as Nested
+    from brandchoice.report.comparison import compare as compare
+    from brandchoice.report.export import write_table as write_table
+    from brandchoice.report.likelihood_plots import plot_lag_weights as plot_lag_weights
+    from brandchoice.report.likelihood_plots import plot_surface as plot_surface
 
 # Loaded on first use, so that `brandchoice --help` doesn't wait for numba and polars.
 _HOMES = {
-    "BrandChoiceError": "errors",
-    "Fit": "estimation.result",
-    "Maximum": "estimation.maxima",
-    "fit": "estimation.fitting",
+    "compare_classes": "analysis.classes",
+    "test_gamma": "analysis.hypotheses",
+    "test_no_loyalty": "analysis.hypotheses",
+    "lag_weights": "analysis.lag_weights",
+    "simulate": "analysis.simulation",
+    "compare_starts": "analysis.starts",
+    "test_state_dependence": "analysis.state_dependence",
+    "beta_curve": "analysis.surfaces",
+    "beta_surface": "analysis.surfaces",
+    "start_surface": "analysis.surfaces",
     "Panel": "data.panel",
     "read": "data.reading",
+    "prepare": "data.receipts.preparing",
+    "BrandChoiceError": "errors",
+    "fit": "estimation.fitting",
+    "Maximum": "estimation.maxima",
+    "Fit": "estimation.result",
+    "load": "estimation.storage",
+    "LatentClass": "models.latent_class",
+    "Mixed": "models.mixed",
+    "Nested": "models.nested",
+    "compare": "report.comparison",
+    "write_table": "report.export",
+    "plot_lag_weights": "report.likelihood_plots",
+    "plot_surface": "report.likelihood_plots",
 }
 __all__ = list(_HOMES)
 

@@ -38,3 +38,17 @@ def atomic_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[P
         raise BrandChoiceError(f"Can't write {path}: {error.strerror or error}.") from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def read_text(path: PathLike, most_bytes: int) -> str:
+    """A small UTF-8 file."""
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            content = file.read(most_bytes + 1)
+        if len(content) <= most_bytes:
+            return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BrandChoiceError(f"{path} isn't UTF-8 text. Check the path, or save it as UTF-8.") from error
+    except (OSError, ValueError) as error:
+        raise BrandChoiceError(f"Can't read {path}: {getattr(error, 'strerror', error)}.") from error
+    raise BrandChoiceError(f"{path} is over the limit of {most_bytes:,} bytes. Check the path.")

@@ -1,6 +1,10 @@
 """Commands that fit models."""
 
-from brandchoice.cli.options import Columns, Data, FormulaText, Json, Modelling, Plot
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from brandchoice.cli.options import Columns, Data, FormulaText, Json, Modelling, Plot, Saved, Table
 from brandchoice.cli.output import check_outputs, show
 
 
@@ -12,6 +16,7 @@ def fit(
     columns: Columns = Columns(),
     modelling: Modelling = Modelling(),
     prove: bool = True,
+    save: Path | None = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -21,12 +26,68 @@ def fit(
     ----------
     prove
         Bound the log-likelihood over all parameter values.
+    save
+        Save the fit as JSON, for the commands that predict and decide.
     """
-    from brandchoice.estimation.fitting import fit
-
     panel = columns.read(data)
-    check_outputs(panel.inputs, plot)
-    fitted = fit(panel, formula, prove=prove, **modelling.given())
+    check_outputs(panel.inputs, save, plot)
+    fitted = modelling.fit(panel, formula, prove)
     show(fitted, json)
+    if save:
+        fitted.save(save)
     if plot:
         fitted.plot_profile(plot)
+
+
+def compare_classes(
+    data: Data,
+    formula: FormulaText,
+    /,
+    *,
+    columns: Columns = Columns(),
+    modelling: Modelling = Modelling(),
+    json: Json = False,
+) -> None:
+    """Fit from one latent class up to --classes (4 by default), and tabulate the fits."""
+    from brandchoice.analysis.classes import compare_classes
+
+    most = 4 if modelling.classes is None else modelling.classes
+    show(compare_classes(columns.read(data), formula, most, **replace(modelling, classes=most).given()), json)
+
+
+def compare(*fits: Saved, format: Literal["text", "markdown", "latex"] = "text", json: Json = False) -> None:
+    """Put saved fits side by side.
+
+    Parameters
+    ----------
+    format
+        How to write the table.
+    """
+    from brandchoice.estimation.storage import load
+    from brandchoice.report.comparison import compare
+
+    distinct = len({path.stem for path in fits}) == len(fits)
+    table = compare({path.stem if distinct else str(path): load(path) for path in fits})
+    show(table if json else getattr(table, format)(), json)
+
+
+def wtp(fit: Saved, /, *, price: str | None = None, out: Table = None, json: Json = False) -> None:
+    """Willingness to pay for each term, with intervals.
+
+    Parameters
+    ----------
+    price
+        The term that measures money. `price` by default.
+    """
+    from brandchoice.estimation.storage import load
+
+    check_outputs([fit], out)
+    show(load(fit).wtp(price), json, out)
+
+
+def posterior(
+    fit: Saved, data: Data, /, *, columns: Columns = Columns(), out: Table = None, json: Json = False
+) -> None:
+    """Each household's class probabilities and coefficients, given its purchases."""
+    fitted, panel = columns.read_for(fit, data, out)
+    show(fitted.posterior(panel), json, out)

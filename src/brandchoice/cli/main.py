@@ -4,15 +4,33 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError
 
-from brandchoice.cli import fitting
+from brandchoice.cli import data, diagnostics, fitting
 from brandchoice.errors import BrandChoiceError
 
-app = App(name="brandchoice", help="Brand-choice models for household purchase panels.", help_format="plaintext")
-for order, command in enumerate([fitting.fit]):
+app = App(
+    name="brandchoice", help="Brand-choice models for household purchase panels.", help_format="plaintext"
+)
+COMMANDS: list[Callable[..., None]] = [
+    data.check,
+    data.prepare,
+    data.simulate,
+    fitting.fit,
+    fitting.compare,
+    fitting.compare_classes,
+    fitting.posterior,
+    fitting.wtp,
+    diagnostics.state_dependence,
+    diagnostics.compare_starts,
+    diagnostics.test,
+    diagnostics.lag_weights,
+    diagnostics.surface,
+    diagnostics.reproduce,
+]
+for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
 

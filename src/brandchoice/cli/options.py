@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from brandchoice.cli.output import check_outputs
 from brandchoice.errors import BrandChoiceError
 
 if TYPE_CHECKING:
     from brandchoice.data.panel import Panel
+    from brandchoice.estimation.result import Fit
 
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON object.")]
 Data = Annotated[str, Parameter(help="A data file, or example:cracker, yogurt, catsup or two-maxima.")]
 FormulaText = Annotated[str, Parameter(help='The terms, such as "price + feat + loyalty()".')]
 Plot = Annotated[Path | None, Parameter(help="Save a plot as .png, .svg or .pdf.")]
+Table = Annotated[Path | None, Parameter(help="Save the table as .csv, .parquet or .xlsx.")]
+Saved = Annotated[Path, Parameter(help="A fit saved with `brandchoice fit --save`.")]
 Pairs = Annotated[list[str] | None, Parameter(negative=())]
 
 
@@ -52,6 +56,16 @@ class Columns:
 
         return read(source, **self.given())
 
+    def read_for(self, saved: Path, source: str, *outputs: Path | None) -> tuple["Fit", "Panel"]:
+        """A saved fit and data for it. Unless --household is given, columns have the names they were fitted with."""
+        from brandchoice.data.reading import read
+        from brandchoice.estimation.storage import load
+
+        fit = load(saved)
+        panel = read(source, like=None if self.household else fit.roles, **self.given())
+        check_outputs([saved, *panel.inputs], *outputs)
+        return fit, panel
+
 
 @Parameter(name="*", group="Model")
 @dataclass(frozen=True)
@@ -66,6 +80,28 @@ class Modelling:
     "Include brand constants."
     fixed: Pairs = None
     "NAME=VALUE holds a coefficient. May be repeated."
+    wtp: str | None = None
+    "The price column, to estimate in willingness-to-pay space."
+    nest: Pairs = None
+    "NAME=BRAND,BRAND makes a nested logit. May be repeated."
+    classes: int | None = None
+    "The number of latent classes."
+    common: Pairs = None
+    "A coefficient that all classes share. May be repeated."
+    separate_gamma: Annotated[bool, Parameter(negative=())] = False
+    "Give each class its own γ."
+    membership: str = ""
+    "A formula of household variables that predict the class."
+    random: Pairs = None
+    "NAME=DISTRIBUTION makes a mixed logit, as in price=normal or const=normal. May be repeated."
+    correlated: Annotated[bool, Parameter(negative=())] = False
+    "Let random coefficients be correlated."
+    mean: Pairs = None
+    "NAME=FORMULA lets a random coefficient's mean depend on the household. May be repeated."
+    draws: int | None = None
+    "Draws per household. By default, as many as accuracy needs."
+    starts: int | None = None
+    "How many starts a latent-class or mixed logit climbs from."
     errors: Literal["cluster", "robust", "classical"] = "cluster"
     "The kind of standard errors."
     seed: int = 0
@@ -75,7 +111,40 @@ class Modelling:
 
     def given(self) -> dict[str, Any]:
         period = self.period and tuple(map(time_value, self.period))
-        return asdict(self) | {"period": period, "fixed": numbers("--fixed", self.fixed)}
+        unchanged = {
+            name: getattr(self, name)
+            for name in ("warmup", "base", "constants", "wtp", "errors", "seed", "threads")
+        }
+        return unchanged | {"model": self._model(), "period": period, "fixed": numbers("--fixed", self.fixed)}
+
+    def _model(self) -> Any:
+        import brandchoice as bc
+
+        if sum(map(bool, (self.nest, self.classes is not None, self.random))) > 1:
+            raise BrandChoiceError("Choose one of --nest, --classes and --random.")
+        if self.classes is None and (self.common or self.separate_gamma or self.membership):
+            raise BrandChoiceError("--common, --separate-gamma and --membership need --classes.")
+        if not self.random and (self.correlated or self.mean or self.draws is not None):
+            raise BrandChoiceError("--correlated, --mean and --draws need --random.")
+        if self.random:
+            means = pairs("--mean", self.mean)
+            return bc.Mixed(pairs("--random", self.random), self.correlated, self.draws, means, self.starts)
+        if self.classes is not None:
+            return bc.LatentClass(
+                self.classes, self.common or (), self.separate_gamma, self.membership, self.starts
+            )
+        if self.starts is not None:
+            raise BrandChoiceError("--starts needs --classes or --random.")
+        nests = {
+            name: [a.strip() for a in listed.split(",")]
+            for name, listed in pairs("--nest", self.nest).items()
+        }
+        return bc.Nested(nests) if nests else None
+
+    def fit(self, panel: "Panel", formula: str, prove: bool = False) -> "Fit":
+        from brandchoice.estimation.fitting import fit
+
+        return fit(panel, formula, prove=prove, **self.given())
 
 
 def time_value(text: str) -> float | str:

@@ -8,17 +8,23 @@ from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike, check_output
 
 
-def show(result: object, as_json: bool) -> None:
+def show(result: object, as_json: bool, out: Path | None = None) -> None:
+    """Prints a result or several. A table goes to `out` instead, if that is given."""
     import polars as pl
 
+    from brandchoice.report.export import write_table
     from brandchoice.report.records import plain
     from brandchoice.report.tables import frame_text
 
-    is_table = isinstance(result, pl.DataFrame)
+    if out and isinstance(result, pl.DataFrame):
+        write_table(result, out)
+        result = result if as_json else f"Wrote {len(result):,} rows to {out}."
     if as_json:
-        print(json.dumps(plain({"rows": result} if is_table else result), allow_nan=False, indent=1))
-    else:
-        print(frame_text(result) if isinstance(result, pl.DataFrame) else result)
+        record = {"rows": result} if isinstance(result, pl.DataFrame) else result
+        print(json.dumps(plain(record), allow_nan=False, indent=1))
+        return
+    parts = result.values() if isinstance(result, dict) else result if isinstance(result, list) else [result]
+    print("\n\n".join(frame_text(part) if isinstance(part, pl.DataFrame) else str(part) for part in parts))
 
 
 def check_outputs(inputs: Iterable[PathLike], *paths: Path | None) -> None:

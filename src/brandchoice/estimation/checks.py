@@ -46,7 +46,7 @@ def check_rank(design: Design, sums: Evaluation) -> None:
         name = parameters.names[at]
         if at < len(design.with_constant):
             raise BrandChoiceError(f"`{name}` can't be estimated: that brand never has a rival on offer.")
-        history = design.features[at - len(design.with_constant)].history
+        history = getattr(design.feature_at(at), "history", None)
         fix = f"Interact it with something that varies, such as `{name}:price` or `{name}:brand`."
         raise BrandChoiceError(
             f"`{name}` is the same for every brand on each occasion, so it cancels out of the choice. "
@@ -59,7 +59,9 @@ def check_rank(design: Design, sums: Evaluation) -> None:
             f"{listing(names, 12)} are collinear: each is a combination of the others, so their effects "
             "can't be told apart. Drop or fix one of them."
         )
-    gammas = [n for n in flat_among(parameters, hessian, parameters.free) if not linear[parameters.position[n]]]
+    gammas = [
+        n for n in flat_among(parameters, hessian, parameters.free) if not linear[parameters.position[n]]
+    ]
     raise BrandChoiceError(
         f"{listing(gammas)} can't be estimated: the histories are too short for it to matter, or other "
         "terms already weight each earlier purchase freely. Fix it, as in `loyalty(gamma=0.8)`."
@@ -73,9 +75,7 @@ def flat_among(parameters: Parameters, hessian: Floats, among: Bools) -> list[st
 
 def running_away(point: Point) -> Bools:
     """The parameters that a runaway climb was still moving."""
-    evaluation = point.evaluation
-    spread = evaluation.spread if evaluation.jacobian is None else evaluation.spread @ np.abs(evaluation.jacobian)
-    effects = np.abs(point.step) * spread
+    effects = np.abs(point.step) * point.evaluation.spread_by_theta
     return effects > 0.02 * effects.max()
 
 

@@ -10,32 +10,31 @@ from typing import Any
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.data.panel import Panel
+from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation import checks, proof
 from brandchoice.estimation.households import InMemory, Tally, Threads
 from brandchoice.estimation.intervals import DROP, profile_interval
 from brandchoice.estimation.maxima import FEWEST_CLUSTERS, examine
+from brandchoice.estimation.multistart import multistart
 from brandchoice.estimation.null import log_shares, null_log_likelihood
 from brandchoice.estimation.optimiser import Problem, newton_point
 from brandchoice.estimation.progress import Progress
 from brandchoice.estimation.result import Curve, Fit
 from brandchoice.estimation.search import Findings, search
-from brandchoice.estimation.specification import Specification, whole_number
+from brandchoice.estimation.specification import Specification
 from brandchoice.models.logit import Logit
+from brandchoice.models.model import Model
+from brandchoice.options import whole_number
 from brandchoice.terms.design import Design
-from brandchoice.terms.features import needs_of
 from brandchoice.terms.grid import Sample
-from brandchoice.terms.survey import take_survey
-
-OFFERS_PER_CHUNK = 1 << 16
 
 
 def fit(
     panel: Panel,
     formula: str,
     *,
-    model: Any = None,
+    model: Model | None = None,
     warmup: int = 0,
     period: tuple[Any, Any] | None = None,
     base: str | None = None,
@@ -53,42 +52,49 @@ def fit(
     purchases, and any before `period`, feed its history but not the likelihood. `fixed` holds
     coefficients at given values. `prove` also bounds the log-likelihood over all parameter values.
     """
-    specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed or {}, errors, seed)
+    specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed, errors, seed)
     return fit_specification(panel, specification, prove, threads)
 
 
-def fit_specification(panel: Panel, specification: Specification, prove: bool, threads: int | None = None) -> Fit:
+def fit_specification(
+    panel: Panel, specification: Specification, prove: bool, threads: int | None = None
+) -> Fit:
     with open_problem(panel, specification, threads) as problem:
-        return replace(estimate(problem, specification, prove), panel=panel)
+        return replace(estimate(problem, specification, panel.roles, prove), panel=panel, inputs=panel.inputs)
 
 
 @contextmanager
-def open_problem(panel: Panel, specification: Specification, threads: int | None = None) -> Iterator[Problem]:
-    """The specification's likelihood on the panel, packed and ready to evaluate."""
+def open_problem(
+    panel: Panel, specification: Specification, threads: int | None = None, like: Fit | None = None
+) -> Iterator[Problem]:
+    """The specification's likelihood on the panel, ready to evaluate. `like` lends a fit's coding."""
     if not isinstance(panel, Panel):
         raise BrandChoiceError("Give a panel, as made by `bc.read(data, household=..., choice=...)`.")
     if panel.choice is None:
         raise BrandChoiceError("This panel has no choices to fit. Name the `choice` column when you read it.")
-    if specification.terms.history or specification.warmup:
+    if any(formula.history for formula in specification.formulas) or specification.warmup:
         panel.require_order()
     count = None if threads is None else whole_number("threads", threads, 1, 1024)
     with Threads(count) as pool, Progress() as progress:
-        sample = Sample.of(panel, specification.warmup, specification.period)
-        if (sample.span[:, 1] == sample.span[:, 2]).all():
-            raise BrandChoiceError("No purchases are left to model. Shorten `warmup` or widen `period`.")
-        likelihood = specification.likelihood(take_survey(sample, needs_of(specification.terms)))
+        sample = Sample.of(panel, specification.warmup, specification.period).nonempty()
+        survey = like.survey if like else specification.survey(sample)
+        likelihood = specification.likelihood(survey)
         _check_memory(panel, likelihood.design)
-        households = InMemory(list(pool.map(likelihood.design.pack, sample.grids(OFFERS_PER_CHUNK))), pool)
+        households = InMemory(
+            list(pool.map(likelihood.pack, sample.grids(likelihood.offers_per_chunk))), pool
+        )
         [tally] = households.totals([partial(Tally.of, len(panel.alternatives))])
         yield Problem(likelihood, households, tally, progress)
 
 
 def _check_memory(panel: Panel, design: Design) -> None:
     needed = 8 * int(panel.offer_start[-1]) * (len(design.features) + 1)
-    if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if hasattr(os, "sysconf") and needed > (
+        memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    ):
         raise BrandChoiceError(
-            f"{len(design.features):,} columns for {panel.offer_start[-1]:,} offers need {needed / 1e9:.0f} GB, "
-            f"and this machine has {memory / 1e9:.0f} GB. Use fewer terms."
+            f"{len(design.features):,} columns for {panel.offer_start[-1]:,} offers need "
+            f"{needed / 1e9:.0f} GB, and this machine has {memory / 1e9:.0f} GB. Use fewer terms."
         )
 
 
@@ -102,41 +108,49 @@ def checked_start(problem: Problem) -> Floats:
         start[: len(design.with_constant)] = shares[design.with_constant] - shares[design.base]
     sums = problem.total(partial(logit.contribution, start))
     checks.check_rank(design, sums)
-    if design.dynamic:
+    if design.dynamic or not problem.likelihood.concave:
         return start
     first = newton_point(start, logit.finish(start, sums), *problem.bounds(start, parameters.free))
     return first.theta if first.evaluation.effects(first.step).max() < 25 else start
 
 
-def find_maxima(problem: Problem, profiles: bool = True) -> Findings:
+def find_maxima(problem: Problem, profiles: bool = True, seed: int = 0) -> Findings:
     design, start = problem.likelihood.design, checked_start(problem)
+    if not problem.likelihood.concave:
+        return multistart(problem, start, seed)
     # gamma_pre="iterate": refit with the warm-up smoothed by the last estimate, until the two agree.
     gammas = [d.gammas for d in design.dynamic if d.term.smoothing[-1].mode == "iterate"]
     main, pre = [pair[0] for pair in gammas], [pair[1] for pair in gammas]
     for _ in range(200):
         findings = search(problem, start, profiles)
-        target = np.minimum(findings.best.theta[main], design.parameters.upper[pre])
+        target = findings.best.theta[main]
+        if (target > design.parameters.upper[pre]).any():
+            break
         if (np.abs(target - start[pre]) < 1e-7).all():
             return findings
         start[pre] = target
-    raise BrandChoiceError("gamma_pre='iterate' doesn't settle on these data. Use gamma_pre='free' or a number.")
+    raise BrandChoiceError(
+        "gamma_pre='iterate' finds no fixed point on these data: each refit moves γ again, towards 1 or "
+        "back and forth. Use gamma_pre='free', a number, or another length of warm-up."
+    )
 
 
-def estimate(problem: Problem, specification: Specification, prove: bool) -> Fit:
+def estimate(problem: Problem, specification: Specification, roles: Roles, prove: bool) -> Fit:
     likelihood, tally = problem.likelihood, problem.tally
-    findings = find_maxima(problem)
-    checks.check_finite(likelihood.parameters, findings.best)
+    findings = find_maxima(problem, seed=specification.seed)
+    if likelihood.concave:
+        checks.check_finite(likelihood.parameters, findings.best)
     unproved = proof.obstacle(likelihood) or (None if prove else "the proof was turned off")
     bound = None if unproved else proof.prove(findings)
-    checks.check_finite(likelihood.parameters, findings.best)
     problem.progress.show("Standard errors")
     errors = specification.errors
     if tally.clusters < FEWEST_CLUSTERS and (errors == "cluster" or likelihood.by_household):
         errors = "classical"
-    examined = problem.run(examine(problem, peak, errors, peak is findings.peaks[0]) for peak in findings.peaks)
+    examined = problem.run(
+        examine(problem, peak, errors, peak is findings.peaks[0]) for peak in findings.peaks
+    )
     maxima = tuple(sorted(filter(None, examined), key=lambda maximum: -maximum.log_likelihood))
-    # Sampling weights scale the log-likelihood without adding information.
-    drop = DROP * (1.0 if specification.errors == "classical" else tally.squared_weight / tally.weight)
+    drop = DROP * tally.inflation(specification.errors)
     curves = {}
     for profile in findings.profiles:
         gamma, values = (tuple(each.tolist()) for each in profile.curve())
@@ -153,6 +167,6 @@ def estimate(problem: Problem, specification: Specification, prove: bool) -> Fit
         n_occasions=tally.occasions,
         n_households=tally.households,
         n_without_warmup=tally.without_warmup,
-        mean_weight=tally.weight / tally.occasions,
+        roles=roles,
         curves=curves,
     )

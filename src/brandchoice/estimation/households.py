@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
@@ -14,7 +14,8 @@ from brandchoice.arrays import Floats
 from brandchoice.terms.chunk import Chunk
 
 Task = Callable[[Chunk], Any]  # returns something that can be added with +
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Households(Protocol):
@@ -87,7 +88,7 @@ class Tally:
     @classmethod
     def of(cls, n_alternatives: int, chunk: Chunk) -> "Tally":
         n, weight = len(chunk.chosen), chunk.weight
-        sizes = (chunk.alternative < n_alternatives).sum(axis=0)
+        sizes = chunk.offered.sum(axis=0, dtype=np.uint16)
         cold = int((chunk.warmup == 0).sum())
         return cls(
             occasions=n,
@@ -98,11 +99,18 @@ class Tally:
             incomplete=int((sizes < n_alternatives).sum()),
             weight=float(weight.sum()),
             squared_weight=float((weight * weight).sum()),
-            equal_shares=-float((weight * np.log(sizes)).sum()),
-            chosen=np.bincount(chunk.alternative[chunk.chosen, np.arange(n)], weight, n_alternatives),
+            equal_shares=-float((weight * np.log(sizes, dtype=np.float64)).sum()),
+            chosen=np.bincount(chunk.alternative[chunk.chosen, np.arange(n)], weight, n_alternatives).astype(
+                float
+            ),
             longest=int((np.diff(chunk.start) + chunk.warmup).max()),
         )
 
+    def inflation(self, errors: str) -> float:
+        """How much sampling weights scale a likelihood ratio without adding information. Classical
+        errors take weights as frequencies, which do add it."""
+        return 1.0 if errors == "classical" else self.squared_weight / self.weight
+
     def __add__(self, other: "Tally") -> "Tally":
-        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
-        return Tally(**sums | {"longest": max(self.longest, other.longest)})
+        sums: dict[str, Any] = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        return replace(Tally(**sums), longest=max(self.longest, other.longest))

@@ -20,12 +20,16 @@ def profile_interval(findings: Findings, profile: Profile, drop: float) -> Inter
         heights[u] = max(peak.point.value, heights.get(u, peak.point.value))
     known = sorted(heights.items())
     brackets = [(a, b) for a, b in pairwise(known) if (a[1] >= level) != (b[1] >= level)]
-    ends = findings.problem.run(_crossing(profile, level, *sorted(pair, key=lambda e: -e[1])) for pair in brackets)
+    ends = findings.problem.run(
+        _crossing(profile, level, *sorted(pair, key=lambda e: -e[1])) for pair in brackets
+    )
     ends = [0.0] * (known[0][1] >= level) + ends + [1.0] * (known[-1][1] >= level)
     return tuple((axis.gamma(low), axis.gamma(high)) for low, high in zip(ends[::2], ends[1::2], strict=True))
 
 
-def _crossing(profile: Profile, level: float, above: tuple[float, float], below: tuple[float, float]) -> Job[float]:
+def _crossing(
+    profile: Profile, level: float, above: tuple[float, float], below: tuple[float, float]
+) -> Job[float]:
     """Where the profile meets `level`: Newton's method, kept inside the bracket."""
     inside, outside = above[0], below[0]
     u = inside + (outside - inside) * ((above[1] - level) / (above[1] - below[1])) ** 0.5

@@ -1,52 +1,71 @@
 """From the end of a climb to a checked maximum with standard errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from itertools import compress
+from typing import Literal
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats
 from brandchoice.errors import BrandChoiceError, listing
-from brandchoice.estimation.checks import flat_among
+from brandchoice.estimation.checks import check_finite, flat_among, running_away
 from brandchoice.estimation.optimality import classify, unit_diagonal
 from brandchoice.estimation.optimiser import Job, Problem
 from brandchoice.estimation.search import Peak
 from brandchoice.models.likelihood import Evaluation, Likelihood
 from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.design import Named
 
 Kind = Literal["interior", "boundary", "limit"]
 FEWEST_CLUSTERS = 10
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Maximum:
-    """A local maximum. `Fit.at` turns it into a whole fit."""
+def delta_method(
+    function: Callable[[np.ndarray], Named], theta: Floats, theta_vcov: Floats
+) -> tuple[tuple[str, ...], Floats, Floats]:
+    """The names, values and covariance of a function of θ. A complex step gives its Jacobian exactly."""
+    nudge = 1e-100
+    named = function(theta[:, None] + 1j * nudge * np.eye(len(theta)))
+    rows = np.array(list(named.values()), dtype=complex).reshape(len(named), len(theta))
+    jacobian = np.where(np.isfinite(rows), rows.imag / nudge, 0.0)
+    return tuple(named), rows[:, 0].real.copy(), jacobian @ theta_vcov @ jacobian.T
+
+
+@dataclass(frozen=True, eq=False)
+class Summit:
+    """What the search established about a maximum. Everything else follows from it and the model."""
 
     log_likelihood: float
-    kind: Kind
     hits: int  # how many climbs ended here
     theta: Floats  # the parameters as estimated: δ in place of β, for one
-    theta_vcov: Floats  # zero for those that are fixed or on a bound
+    theta_vcov: Floats  # zero for those that are fixed, on a bound or unbounded
+    unbounded: tuple[str, ...]  # still growing without end, from values already too large to matter
+    details: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Maximum(Summit):
+    """A local maximum. `Fit.at` turns it into a whole fit."""
+
+    kind: Kind
     names: tuple[str, ...]
     estimates: Floats
     vcov: Floats  # NaN where there is no standard error
 
     @classmethod
-    def of(
-        cls, likelihood: Likelihood, value: float, kind: Kind, hits: int, theta: Floats, theta_vcov: Floats
-    ) -> "Maximum":
-        # A complex step gives the delta method's Jacobian to full precision.
-        nudge = 1e-100
-        named = likelihood.report(theta[:, None] + 1j * nudge * np.eye(len(theta)))
-        rows = np.array(list(named.values()), dtype=complex)
-        estimates, jacobian = rows[:, 0].real.copy(), rows.imag / nudge
-        vcov = jacobian @ theta_vcov @ jacobian.T
-        without = ~(np.diag(vcov) > 0)
+    def of(cls, likelihood: Likelihood, summit: Summit) -> "Maximum":
+        names, estimates, vcov = delta_method(likelihood.report, summit.theta, summit.theta_vcov)
+        unbounded = np.isin(names, summit.unbounded)
+        estimates[unbounded] = np.copysign(np.inf, estimates[unbounded])
+        without = ~(np.diag(vcov) > 0) | unbounded
         vcov[without, :] = vcov[:, without] = np.nan
-        for array in (theta, theta_vcov, estimates, vcov):
+        for array in (summit.theta, summit.theta_vcov, estimates, vcov):
             array.flags.writeable = False
-        return cls(value, kind, hits, theta, theta_vcov, tuple(named), estimates, vcov)
+        kind: Kind = "boundary" if likelihood.parameters.on_bound(summit.theta).any() else "interior"
+        kind = kind if np.isfinite(estimates).all() else "limit"
+        return cls(**vars(summit), kind=kind, names=names, estimates=estimates, vcov=vcov)
 
     @property
     def coef(self) -> dict[str, float]:
@@ -60,47 +79,43 @@ class Maximum:
         return f"Maximum(log_likelihood={self.log_likelihood:.6f}, kind={self.kind!r}, coef={self.coef})"
 
 
-def _evaluation_and_meat(
-    likelihood: Likelihood, theta: Floats, errors: str, chunk: Chunk
-) -> "_WithMeat":
-    meat: Floats | float = 0.0
-    if errors != "classical":
-        scores = likelihood.scores(theta, chunk, errors == "cluster" or likelihood.by_household)
-        meat = scores.T @ scores
-    return _WithMeat(likelihood.contribution(theta, chunk), meat)
-
-
 @dataclass
 class _WithMeat:
-    sums: Any
-    meat: Floats | float  # the sum of the scores' outer products
+    sums: Evaluation
+    meat: Floats  # the sum of the scores' outer products
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, theta: Floats, by_household: bool, chunk: Chunk) -> "_WithMeat":
+        sums, scores = likelihood.with_scores(theta, chunk, by_household)
+        return cls(sums, scores.T @ scores)
 
     def __add__(self, other: "_WithMeat") -> "_WithMeat":
         return _WithMeat(self.sums + other.sums, self.meat + other.meat)
 
 
 def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximum | None]:
-    """None if the optimality conditions don't hold there."""
-    likelihood, point = problem.likelihood, peak.point
+    """None if the optimality conditions don't hold there. For the best fit, that is an error."""
+    likelihood, point = peak.likelihood or problem.likelihood, peak.point
     parameters, theta = likelihood.parameters, point.theta
-    if point.status in ("runaway", "unfinished"):
+    unbounded = np.zeros(len(theta), np.bool_)
+    if point.status == "runaway" and likelihood.may_run_away:
+        unbounded = running_away(point)
+    elif point.status in ("runaway", "unfinished"):
+        if best:
+            check_finite(parameters, point)
         return None
-    total = yield partial(_evaluation_and_meat, likelihood, theta, errors)
+    total = yield partial(_WithMeat.of, likelihood, theta, errors != "robust")
     evaluation = likelihood.finish(theta, total.sums)
-    on_bound = parameters.on_bound(theta)
-    moving = parameters.free & ~on_bound
-    # On a kink the derivatives by a smoothing constant prove nothing; the climb's failure to rise does.
-    smooth = parameters.free_except(parameters.smoothing if point.status == "stalled" else ())
-    if point.status == "stalled" and flat_among(parameters, evaluation.hessian, moving):
-        moving &= smooth
-    verdict = classify(
-        evaluation.gradient[smooth],
-        evaluation.hessian[np.ix_(smooth, smooth)],
-        (theta <= parameters.lower)[smooth],
-        (theta >= parameters.upper)[smooth],
-        slope_tolerance=1e-3 * (problem.tally.weight / problem.tally.occasions) ** 0.5,
-    )
-    if verdict != "maximum":
+    checked = parameters.free & ~unbounded
+    moving = checked & ~parameters.on_bound(theta)
+    tolerance = 1e-3 * (problem.tally.weight / problem.tally.occasions) ** 0.5
+    if point.status == "stalled":
+        # On a kink the derivatives by a smoothing constant prove nothing; the climb's failure to rise does.
+        checked, tolerance = checked & parameters.free_except(parameters.smoothing), 300 * tolerance
+        moving &= checked if flat_among(parameters, evaluation.hessian, moving) else True
+    at_lower, at_upper = (theta <= parameters.lower)[checked], (theta >= parameters.upper)[checked]
+    hessian = evaluation.hessian[np.ix_(checked, checked)]
+    if classify(evaluation.gradient[checked], hessian, at_lower, at_upper, tolerance) != "maximum":
         if not best:
             return None
         if names := flat_among(parameters, evaluation.hessian, moving):
@@ -108,12 +123,14 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
                 f"The data can't pin down {listing(names)}: at the best fit the likelihood is flat in "
                 "that direction. Fix a value with `fixed`, or use a simpler model."
             )
-    vcov = _covariance(evaluation, total.meat, moving, errors, problem.tally.clusters)
-    kind: Kind = "limit" if likelihood.at_limit(theta) else "boundary" if on_bound.any() else "interior"
-    return Maximum.of(likelihood, evaluation.value, kind, peak.hits, theta.copy(), vcov)
+    vcov = covariance(evaluation, total.meat, moving, errors, problem.tally.clusters)
+    escaping = tuple(compress(parameters.names, unbounded))
+    return Maximum.of(
+        likelihood, Summit(evaluation.value, peak.hits, theta.copy(), vcov, escaping, peak.details)
+    )
 
 
-def _covariance(evaluation: Evaluation, meat: Any, moving: Bools, errors: str, clusters: int) -> Floats:
+def covariance(evaluation: Evaluation, meat: Floats, moving: Bools, errors: str, clusters: int) -> Floats:
     block = np.ix_(moving, moving)
     scaled, unit = unit_diagonal(-evaluation.hessian[block])
     inverse = np.linalg.inv(scaled) * np.outer(unit, unit)

@@ -34,5 +34,7 @@ def null_log_likelihood(problem: Problem) -> float:
     if not tally.incomplete:
         return float(tally.chosen @ start)
     room = np.where(np.arange(len(start)) == np.argmax(start), 0.0, np.inf)
-    climb = ascend(_ConstantsOnly(), start, start - room, start + room, tally.weight, lambda p: p.reach < PRECISE)
+    climb = ascend(
+        _ConstantsOnly(), start, start - room, start + room, tally.weight, lambda p: p.reach < PRECISE
+    )
     return problem.solve(climb).value

@@ -29,6 +29,7 @@ def classify(
     slope = gradient * unit
     # Inside, a small slope is what is left of convergence. Against a bound, it is real.
     pressed = np.abs(slope) > np.where(at_lower | at_upper, 1e-4, 1.0) * slope_tolerance
+    pressed |= (np.diag(hessian) == 0) & (gradient != 0)  # no curvature gives no scale to call it small by
     if (pressed & ~at_lower & ~at_upper).any():
         return "not stationary"
     # Every direction that the bounds allow must go down for a maximum, and up for a minimum.

@@ -61,9 +61,18 @@ def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Fl
 
 
 def ascend(
-    objective: Objective, theta: Floats, lower: Floats, upper: Floats, weight: float, done: Callable[[Point], bool]
+    objective: Objective,
+    theta: Floats,
+    lower: Floats,
+    upper: Floats,
+    weight: float,
+    done: Callable[[Point], bool],
+    patience: int = 40,
 ) -> Job[Point]:
-    """Climbs from θ until `done`. A parameter is held where its bounds are equal."""
+    """Climbs from θ until `done`, or until `patience` tries in a row fail to rise.
+
+    A parameter is held where its bounds are equal.
+    """
     evaluation = yield from evaluate(objective, theta)
     flat_steps = 0
     for _ in range(MAX_STEPS):
@@ -74,7 +83,7 @@ def ascend(
         if flat_steps == 3:
             point.status = "runaway" if point.reach > 0.3 else "converged"
             return point
-        found = yield from _line_search(objective, point)
+        found = yield from _line_search(objective, point, patience)
         if found is None:
             point.status, point.theta, point.rise = "stalled", theta, 0.0
             return point
@@ -83,11 +92,13 @@ def ascend(
     return point
 
 
-def _line_search(objective: Objective, point: Point) -> Job[tuple[Floats, Evaluation] | None]:
+def _line_search(objective: Objective, point: Point, patience: int) -> Job[tuple[Floats, Evaluation] | None]:
     before, length = point.evaluation.value, 1.0
     if point.reach > LONGEST_MOVE:
         length = min(1.0, LONGEST_MOVE / point.evaluation.effects(point.step).max())
-    while length * point.reach > 1e-6:
+    for _ in range(patience):
+        if not length * point.reach > 1e-6:
+            break
         theta = point.theta if length == 1.0 else point.at + length * point.step
         evaluation = yield from evaluate(objective, theta)
         gain, promised = evaluation.value - before, length * point.rise

@@ -59,10 +59,7 @@ class Section:
     slope: float
     curvature: float
     tangent: Floats
-
-    @property
-    def regular(self) -> bool:
-        return self.point.status in ("converged", "stalled")
+    regular: bool  # the fit is finite and unique, so its derivatives mean something
 
 
 def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[int]) -> Job[Section]:
@@ -77,13 +74,18 @@ def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[in
     speed = axis.speed(theta[at])
     slope = float(point.evaluation.gradient[at] + hessian[at] @ point.step) * speed
     curvature = float(hessian[at] @ tangent) * speed**2 - slope * axis.length
-    return Section(u, point, slope, curvature, tangent * speed)
+    regular = (
+        point.status in ("converged", "stalled") and point.evaluation.effects(tangent * speed).sum() < 1e4
+    )
+    return Section(u, point, slope, curvature, tangent * speed, bool(regular))
 
 
 def _shape(left: Section, right: Section) -> Floats:
     """(3, len(_T)) the interpolant and two derivatives, on a scale where the gap has length 1."""
     h = right.u - left.u
-    return _QUINTIC @ np.array([x for s in (left, right) for x in (s.point.value, s.slope * h, s.curvature * h * h)])
+    return _QUINTIC @ np.array(
+        [x for s in (left, right) for x in (s.point.value, s.slope * h, s.curvature * h * h)]
+    )
 
 
 class Profile:
@@ -137,7 +139,9 @@ class Profile:
     def peaks(self) -> list[Floats]:
         """A start beside each maximum that the samples show, the ends included."""
         first, last = self.sections[0], self.sections[-1]
-        places = [end.u for end, outward in ((first, -1), (last, 1)) if end.regular and end.slope * outward >= 0]
+        places = [
+            end.u for end, outward in ((first, -1), (last, 1)) if end.regular and end.slope * outward >= 0
+        ]
         for left, right in pairwise(self.sections):
             if left.regular and right.regular:
                 slope = _shape(left, right)[1]

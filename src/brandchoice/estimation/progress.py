@@ -2,21 +2,26 @@
 
 import sys
 import time
+from contextvars import ContextVar
 from typing import Any
 
 PATIENCE = 1.0  # seconds
+_inside_another = ContextVar("inside another progress bar", default=False)
 
 
 class Progress:
     def __init__(self) -> None:
-        self._due = time.monotonic() + PATIENCE if sys.stderr and sys.stderr.isatty() else float("inf")
+        shown = sys.stderr and sys.stderr.isatty() and not _inside_another.get()
+        self._due = time.monotonic() + PATIENCE if shown else float("inf")
         self._bar: Any = None
         self._stage, self._fraction = "Preparing", 0.0
 
     def __enter__(self) -> "Progress":
+        self._token = _inside_another.set(True)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _inside_another.reset(self._token)
         if self._bar is not None:
             self._bar.stop()
 

@@ -106,6 +106,8 @@ class _Proof:
             guess = profile.guess((low + high) / 2)
             if guess[at] * sign > 0:
                 theta += guess - (self.centre if len(self.axes) > 1 else theta)
+            elif self.design.parameters.free[at]:
+                theta[at] = 0.0
         return theta
 
     def _bound(self, box: Box, last_try: bool) -> Job[tuple[Relaxation, Point]]:
@@ -121,7 +123,9 @@ class _Proof:
             if last_try:
                 return point.reach < ROUGH
             # Splitting is always safe, so there is no need to finish a climb that is bound for too high.
-            return point.reach < ROUGH or (point.value if point.reach < 10 else point.evaluation.value) > target
+            return (
+                point.reach < ROUGH or (point.value if point.reach < 2 else point.evaluation.value) > target
+            )
 
         start, weight = relaxed.start_from(self._start(box)), self.problem.tally.weight
         return relaxed, (yield from ascend(relaxed, start, relaxed.lower, relaxed.upper, weight, done))
@@ -166,4 +170,8 @@ def _widest(box: Box) -> float:
 def _term_to_split(box: Box, relaxed: Relaxation, point: Point) -> int:
     """The widest term, with preference for those that the relaxed fit uses: only they add slack."""
     used = [point.theta[block].any() for block in relaxed.blocks]
-    return int(np.argmax([(high - low) * (1 if u else 1 / 64) for (low, high), u in zip(box.spans, used, strict=True)]))
+    return int(
+        np.argmax(
+            [(high - low) * (1 if u else 1 / 64) for (low, high), u in zip(box.spans, used, strict=True)]
+        )
+    )

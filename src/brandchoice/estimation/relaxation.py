@@ -43,7 +43,9 @@ class Relaxation:
         for each, side, block in zip(design.dynamic, sides, self.blocks, strict=True):
             h = side.b - side.a
             if design.parameters.free[each.position]:
-                self.basis[block, block] = side.sign * np.array([[1, 1, 1], [0, h, h / 2], [0, 0, -h * h / 2]])
+                self.basis[block, block] = side.sign * np.array(
+                    [[1, 1, 1], [0, h, h / 2], [0, 0, -h * h / 2]]
+                )
                 self.lower[block], self.upper[block] = 0.0, np.inf
             else:  # a fixed coefficient leaves t and t(t - h), each within its own range
                 self.basis[block, block] = held[each.position] * np.diag([1, h, -h * h / 4])
@@ -73,7 +75,7 @@ class Relaxation:
             assert isinstance(each.term, Loyalty)
             gammas = [float(self.held[at]) for at in each.gammas]
             # t(t - h) is never positive, so a positive δ is flattered by the lower bound.
-            each.term.enclose(prepared, gammas, side.a, side.b, side.sign < 0, columns[each.rows])
+            each.term.started(prepared, gammas).run(side.a, side.b, columns[each.rows], side.sign < 0)
         return linear_logit(chunk, columns, self.basis @ theta, self.curved)
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:

@@ -1,7 +1,7 @@
 """The fitted model."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.arrays import Floats
-from brandchoice.data.panel import Panel
+from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.intervals import Intervals
 from brandchoice.estimation.maxima import Kind, Maximum
@@ -45,19 +45,15 @@ class Fit:
     n_occasions: int
     n_households: int
     n_without_warmup: int
-    mean_weight: float
+    roles: Roles  # of the columns that were read
     curves: dict[str, Curve]
     rank: int = 0  # which of `maxima` this fit is at
-    panel: Panel | None = field(default=None)  # the data, which is never saved
+    panel: Panel | None = None  # the data, which is never saved
+    inputs: tuple[PathLike, ...] = ()  # the files that it came from, which no output may replace
 
     @cached_property
     def likelihood(self) -> Likelihood:
         return self.specification.likelihood(self.survey)
-
-    @property
-    def inputs(self) -> tuple[PathLike, ...]:
-        """The files that the data came from, which no output may replace."""
-        return self.panel.inputs if self.panel else ()
 
     @property
     def maximum(self) -> Maximum:
@@ -84,6 +80,11 @@ class Fit:
     def vcov(self) -> Floats:
         """In the order of `coef`."""
         return self.maximum.vcov
+
+    @property
+    def details(self) -> dict[str, float]:
+        """A mixed logit's `draws` and `simulation_error`, or the share of each latent class."""
+        return dict(self.maximum.details)
 
     @property
     def n_parameters(self) -> int:
@@ -144,6 +145,38 @@ class Fit:
         from brandchoice.report.profile_plot import plot_profile
 
         return plot_profile(self, path)
+
+    def save(self, path: PathLike) -> None:
+        from brandchoice.estimation.storage import save
+
+        save(self, path)
+
+    def posterior(self, panel: Panel | None = None) -> pl.DataFrame:
+        from brandchoice.analysis.households import posterior
+
+        return posterior(self, panel)
+
+    def wtp(self, price: str | None = None) -> pl.DataFrame:
+        from brandchoice.analysis.willingness import willingness_to_pay
+
+        return willingness_to_pay(self, price or self.specification.wtp or "price")
+
+    @property
+    def __maketables_coef_table__(self) -> Any:
+        from brandchoice.report.comparison import maketables_coefficients
+
+        return maketables_coefficients(self)
+
+    def __maketables_stat__(self, key: str) -> Any:
+        from brandchoice.report.comparison import maketables_statistic
+
+        return maketables_statistic(self, key)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.roles.choice or "choice"
+
+    __maketables_default_stat_keys__ = ("N", "ll", "aic", "bic")
 
     def to_dict(self) -> dict[str, Any]:
         from brandchoice.report.records import fit_record

@@ -8,6 +8,7 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import ROUGH, Job, Point, Problem
 from brandchoice.estimation.profile import MOST_SAMPLES, Axis, Profile
+from brandchoice.models.likelihood import Likelihood
 
 GRID_POINTS = 36  # for several constants at once
 SAMPLES_WITH_SEVERAL = 33  # per profile, which is then neither smooth nor the only source of starts
@@ -17,6 +18,9 @@ SAMPLES_WITH_SEVERAL = 33  # per profile, which is then neither smooth nor the o
 class Peak:
     point: Point
     hits: int = 1
+    unit: float = 1.0  # the log-likelihood that counts as one, given the weights
+    likelihood: Likelihood | None = None  # where it has its own draws
+    details: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -48,7 +52,9 @@ class Findings:
         tolerance += 1e-11 * abs(a.value)
         if abs(a.value - b.value) > tolerance:
             return False
-        return "runaway" in (a.status, b.status) or abs(apart @ a.evaluation.hessian @ apart) < 100 * tolerance
+        bend = abs(float(apart @ a.evaluation.hessian @ apart))
+        relabelled = self.problem.likelihood.by_household  # classes may come out in any order
+        return relabelled or "runaway" in (a.status, b.status) or bend < 100 * tolerance
 
     def climb_from(self, starts: list[Floats]) -> None:
         for point in self.problem.run(_polish(self.problem, start) for start in starts):
@@ -73,7 +79,7 @@ def search(problem: Problem, start: Floats, profiles: bool = True) -> Findings:
     several = len(axes) > 1
     if several:
         findings.climb_from(_grid_starts(problem, axes, start))
-    kinked = not all(each.term.reads_choices for each in problem.likelihood.design.dynamic)
+    kinked = any(each.term.kinked for each in problem.likelihood.design.dynamic)
     for axis in axes if profiles or not several else ():
         origin = start.copy()
         if several:
@@ -89,7 +95,7 @@ def search(problem: Problem, start: Floats, profiles: bool = True) -> Findings:
 
 
 def _grid_starts(problem: Problem, axes: list[Axis], start: Floats) -> list[Floats]:
-    """The best fits on a coarse grid over all constants: those that beat their neighbours, and the top few."""
+    """Fits on a coarse grid over all constants: those that beat their neighbours, and the top few."""
     held, side = [axis.position for axis in axes], int(GRID_POINTS ** (1 / len(axes)) + 1e-9)
     if side >= 2:
         places = (np.array(list(product(range(side), repeat=len(axes)))) + 0.3) / (side - 0.4)
@@ -107,8 +113,13 @@ def _grid_starts(problem: Problem, axes: list[Axis], start: Floats) -> list[Floa
 
     problem.progress.show("Searching for maxima")
     centre = problem.solve(fit_at(np.full(len(axes), 0.5), start))
-    points = problem.run(fit_at(place, centre.theta if centre.status == "converged" else start) for place in places)
+    points = problem.run(
+        fit_at(place, centre.theta if centre.status == "converged" else start) for place in places
+    )
     values = np.array([point.value for point in points])
     near = np.linalg.norm(places[:, None] - places, axis=2) < 1.01 / (max(side, 2) - 0.4)
-    chosen = {*np.flatnonzero(values >= np.where(near, values, -np.inf).max(axis=1)), *np.argsort(-values)[:2]}
+    chosen = {
+        *np.flatnonzero(values >= np.where(near, values, -np.inf).max(axis=1)),
+        *np.argsort(-values)[:2],
+    }
     return [points[i].theta for i in sorted(chosen)]

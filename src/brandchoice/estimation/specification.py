@@ -1,28 +1,23 @@
 """The options that define a model, checked."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any
 
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.models.logit import Logit
+from brandchoice.models.model import Model, Settings
+from brandchoice.models.wtp import WtpLogit
+from brandchoice.options import finite_number, settle, whole_number
 from brandchoice.terms.design import Design
+from brandchoice.terms.features import needs_of
 from brandchoice.terms.formula import Formula, read_formula
-from brandchoice.terms.survey import Survey
+from brandchoice.terms.grid import Sample
+from brandchoice.terms.survey import Survey, take_survey
 
 ERRORS = ("cluster", "robust", "classical")
-MAX_PARAMETERS = 2_000
-
-
-def whole_number(name: str, value: object, least: int = 0, most: int = 2**62) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        limits = f"of at least {least}" if most == 2**62 else f"from {least} to {most:,}"
-        raise BrandChoiceError(f"`{name}` must be a whole number {limits}, not {value!r}.")
-    return int(value)
 
 
 @dataclass(frozen=True)
@@ -30,13 +25,13 @@ class Specification:
     """The arguments of `fit` that say what is estimated."""
 
     formula: str
-    model: Any = None
+    model: Model | None = None
     warmup: int = 0
     period: tuple[Any, Any] | None = None
     base: str | None = None
     constants: bool = True
     wtp: str | None = None
-    fixed: Mapping[str, float] = field(default_factory=dict)
+    fixed: Any = None  # a dict of names to numbers, once checked
     errors: str = "cluster"
     seed: int = 0
 
@@ -45,36 +40,46 @@ class Specification:
             raise unknown("kind of standard errors", self.errors, ERRORS)
         if self.period is not None and not (isinstance(self.period, tuple | list) and len(self.period) == 2):
             raise BrandChoiceError("`period` must be a first and a last time, such as (17, 42).")
-        if not isinstance(self.fixed, Mapping) or not all(
-            isinstance(value, Real) and math.isfinite(value) for value in self.fixed.values()
-        ):
-            raise BrandChoiceError('`fixed` must map names to finite numbers, such as {"price": -1.0}.')
-        tidied = {
-            "warmup": whole_number("warmup", self.warmup),
-            "seed": whole_number("seed", self.seed),
-            "period": self.period and tuple(self.period),
-            "base": None if self.base is None else str(self.base),
-            "constants": bool(self.constants),
-            "fixed": {name: float(value) for name, value in self.fixed.items()},
-        }
-        for name, value in tidied.items():
-            object.__setattr__(self, name, value)
+        if not isinstance(self.fixed, Mapping | None):
+            raise BrandChoiceError('`fixed` must map names to numbers, such as {"price": -1.0}.')
+        if not isinstance(self.model, Model | None):
+            raise BrandChoiceError(
+                "`model` must be None, bc.Nested(...), bc.LatentClass(...) or bc.Mixed(...)."
+            )
+        settle(
+            self,
+            warmup=whole_number("warmup", self.warmup),
+            seed=whole_number("seed", self.seed),
+            period=self.period and tuple(self.period),
+            base=None if self.base is None else str(self.base),
+            constants=bool(self.constants),
+            wtp=None if self.wtp is None else str(self.wtp),
+            fixed={str(name): finite_number(name, value) for name, value in (self.fixed or {}).items()},
+        )
 
     @cached_property
     def terms(self) -> Formula:
-        return read_formula(self.formula)
+        return read_formula(self.formula, self.model.added_terms if self.model else ())
+
+    @cached_property
+    def formulas(self) -> list[Formula]:
+        """The utility's, then any of household variables."""
+        return [self.terms, *(self.model.household_formulas if self.model else ())]
+
+    def survey(self, sample: Sample) -> Survey:
+        return take_survey(sample, needs_of(*self.formulas))
 
     def likelihood(self, survey: Survey) -> Likelihood:
-        likelihood = Logit(Design(self.terms, survey, self.base, self.constants, self.fixed))
-        names = likelihood.parameters.names
-        for name in self.fixed:
-            if name not in names:
-                raise unknown("coefficient", name, names)
-        if not names:
+        model, settings = self.model, Settings(self.wtp, self.fixed, self.seed)
+        absorbs = model.absorbs if model else lambda feature: True
+        design = Design(self.terms, survey, self.base, self.constants, self.fixed, absorbs)
+        if not len(design.parameters):
             raise BrandChoiceError("The model has no coefficients. Add a term, or keep the constants.")
-        if len(names) > MAX_PARAMETERS:
-            raise BrandChoiceError(
-                f"The model has {len(names):,} coefficients, over the limit of {MAX_PARAMETERS:,}. "
-                "Pool the small alternatives, or set constants=False."
-            )
+        if model and any(each.mode == "iterate" for each in design.smoothing):
+            raise BrandChoiceError("gamma_pre='iterate' is for the plain logit. Use 'free' or a number.")
+        plain = Logit(design) if model or self.wtp is None else WtpLogit(design, settings)
+        likelihood = model.likelihood(design, settings) if model else plain
+        for name in self.fixed:
+            if name not in likelihood.parameters.names:
+                raise unknown("coefficient that can be fixed called", name, likelihood.parameters.names)
         return likelihood

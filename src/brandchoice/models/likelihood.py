@@ -1,14 +1,16 @@
 """The seam between models and estimation: a log-likelihood that is a sum over chunks of households."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
-from brandchoice.arrays import Floats
+from brandchoice.arrays import Floats, Ints
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
+from brandchoice.terms.grid import Grid
 from brandchoice.terms.parameters import Parameters
 
 
@@ -30,6 +32,10 @@ class Evaluation:
             np.maximum(self.spread, other.spread),
         )
 
+    @property
+    def spread_by_theta(self) -> Floats:
+        return self.spread if self.jacobian is None else self.spread @ np.abs(self.jacobian)
+
     def effects(self, step: Floats) -> Floats:
         """A step's size in units of utility, by coefficient, so that no tolerance depends on the data's."""
         return np.abs(step if self.jacobian is None else self.jacobian @ step) * self.spread
@@ -43,27 +49,77 @@ class Objective(Protocol):
         """From the sum of the contributions to derivatives by θ."""
 
 
+@dataclass(frozen=True)
+class Pilot:
+    """What plain logits of the same design suggest about where to start."""
+
+    thetas: list[Floats]  # their estimates, at values of γ across its range
+    units: Floats  # a change in each coefficient that has a marked effect on choices
+
+
+@dataclass(frozen=True)
+class Component:
+    """One class or draw of a model's predictions, which are the weighted sum over them."""
+
+    weight: Floats | float  # (n)
+    theta: Floats  # the design's: (P') for all households, or (H, P')
+    p: Floats  # (W, n)
+    nests: list[tuple[float, Floats]] = field(default_factory=list)  # 1/λ - 1, and shares within (W, n)
+
+
 class Likelihood(ABC):
     title: str
     concave = False  # in all but the smoothing constants
     by_household = False  # whether a household's occasions are dependent given its history
+    may_run_away = False  # whether an infinite coefficient is a result, and not an error
+    offers_per_chunk = 1 << 16
 
     def __init__(self, design: Design, parameters: Parameters) -> None:
         self.design, self.parameters = design, parameters
 
-    @abstractmethod
-    def contribution(self, theta: Floats, chunk: Chunk) -> Any: ...
+    def pack(self, grid: Grid) -> Chunk:
+        return self.design.pack(grid)
 
-    def finish(self, theta: Floats, total: Any) -> Evaluation:
+    @abstractmethod
+    def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation: ...
+
+    def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         return total
 
     @abstractmethod
-    def scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> Floats:
-        """(H or n, P) the weighted gradient of each household's or occasion's log-likelihood."""
+    def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
+        """The contribution, and the weighted gradient (H or n, P) of each household or occasion."""
 
     @abstractmethod
     def report(self, theta: np.ndarray) -> Named:
         """The coefficients as users know them. θ is (P, ...) and may be complex, for derivatives."""
 
-    def at_limit(self, theta: Floats) -> bool:
-        return not np.isfinite(list(self.report(theta).values())).all()
+    @abstractmethod
+    def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
+        """`conditional` weights them by what each household's earlier choices say about it."""
+
+    def starts(self, pilot: Pilot, random: np.random.Generator) -> list[Floats]:
+        return pilot.thetas
+
+    def segments(self, theta: np.ndarray) -> dict[str, Named]:
+        """The design's coefficients in each class, by prefix; medians where they are random."""
+        return {"": self.design.report(theta)}
+
+    def typical_theta(self, theta: Floats) -> Floats:
+        """A θ of the design with the smoothing constants that all households share."""
+        return theta[: len(self.design.parameters)]
+
+    def household_thetas(
+        self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
+    ) -> Floats:
+        """For θ (P, R) on each of R paths, a draw of the design's θ for each household (H, P', R), or
+        (1, P', R) for all. `past` holds earlier purchases of those that have any, to condition on."""
+        return thetas[None, : len(self.design.parameters)]
+
+    def nests(self, thetas: Floats) -> tuple[Ints, Floats]:
+        """Each alternative's nest (J + 1), or a number past the last for none, and λ (nests, R)."""
+        return np.zeros(len(self.design.alternatives) + 1, np.int64), np.empty((0, thetas.shape[1]))
+
+    def in_units_of(self, name: str) -> list[int]:
+        """The parameters that scale with a coefficient: itself, and any that describe its spread."""
+        return [self.parameters.position[name]]

@@ -1,10 +1,12 @@
 """The plain logit, and the sums over columns from which the other models are built."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats
 from brandchoice.kernels.logit import group_scores, moments, softmax, utilities
-from brandchoice.models.likelihood import Evaluation, Likelihood
+from brandchoice.models.likelihood import Component, Evaluation, Likelihood
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 
@@ -12,6 +14,17 @@ from brandchoice.terms.design import Design, Named
 def utility(chunk: Chunk, dynamic: Floats, coef: Floats) -> Floats:
     v = np.empty(chunk.alternative.shape)
     utilities(chunk.static, dynamic, chunk.alternative, coef, v)
+    return v
+
+
+def household_utility(
+    design: Design, chunk: Chunk, dynamic: Floats, own: Floats, varying: list[int], x: Floats
+) -> Floats:
+    """Utilities where each household has its own θ (H, P'), which differ only at `varying`, with columns x."""
+    shared = own[0].copy()
+    shared[varying] = 0.0
+    v = utility(chunk, dynamic, design.coefficients(shared))
+    v += np.einsum("kjn,kn->jn", x, chunk.per_occasion(own[:, varying].T))
     return v
 
 
@@ -72,17 +85,24 @@ class Logit(Likelihood):
 
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
         design = self.design
-        return linear_logit(chunk, design.dynamic_columns(chunk, theta), design.coefficients(theta), design.curved)
+        return linear_logit(
+            chunk, design.dynamic_columns(chunk, theta), design.coefficients(theta), design.curved
+        )
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         return by_design(self.design, theta, total)
 
-    def scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> Floats:
-        design = self.design
+    def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
+        design, weight = self.design, chunk.weight
         dynamic = design.dynamic_columns(chunk, theta)
-        p, _ = choose(chunk, utility(chunk, dynamic, design.coefficients(theta)))
-        residual = chunk.residual(p) * chunk.weight
-        return column_scores(chunk, dynamic, residual, by_household, design.n_columns) @ design.jacobian(theta)
+        p, log_chosen = choose(chunk, utility(chunk, dynamic, design.coefficients(theta)))
+        sums = column_sums(chunk, dynamic, p, log_chosen, weight, design.curved, design.n_columns)
+        scores = column_scores(chunk, dynamic, chunk.residual(p) * weight, by_household, design.n_columns)
+        return sums, scores @ design.jacobian(theta)
 
     def report(self, theta: np.ndarray) -> Named:
         return self.design.report(theta)
+
+    def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
+        v = utility(chunk, self.design.dynamic_columns(chunk, theta), self.design.coefficients(theta))
+        yield Component(1.0, theta, choose(chunk, v)[0])

@@ -13,7 +13,7 @@ from brandchoice.estimation.result import Fit
 _FIT_KEYS = (
     "log_likelihood", "coef", "se", "vcov", "kind", "n_occasions", "n_households", "n_parameters",
     "upper_bound", "unproved_because", "errors", "aic", "bic", "u_squared", "null_model",
-    "null_log_likelihood", "gamma_intervals",
+    "null_log_likelihood", "gamma_intervals", "details",
 )  # fmt: skip
 
 

@@ -58,4 +58,4 @@ def summary(fit: Fit) -> str:
     ]
     if fit.likelihood.parameters.smoothing or not fit.likelihood.concave:
         blocks.append(text_table(*maxima_table(fit), labels=2))
-    return "\n\n".join([*blocks, paragraphs(wording.proof_sentence(fit))])
+    return "\n\n".join([*blocks, paragraphs(*wording.model_sentences(fit), wording.proof_sentence(fit))])

@@ -1,9 +1,18 @@
 """Numbers and tables as text."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import polars as pl
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~]")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # or a row's end would take them as options
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "²": "$^2$", "∞": r"$\infty$"}
+)
 
 
 def number(value: object, digits: int = 4) -> str:
@@ -22,7 +31,7 @@ def number(value: object, digits: int = 4) -> str:
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
     """Aligned columns: the first `labels` to the left, the rest to the right."""
-    lines = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in (header, *rows)]
+    lines = [list(map(_one_line, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(
@@ -34,6 +43,38 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int
     )
 
 
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(cells) + " |"
+
+    rule = line("---" if at < labels else "---:" for at in range(len(header)))
+    head, *body = (
+        line(_MARKDOWN.sub(r"\\\g<0>", _one_line(cell)) for cell in row) for row in (header, *rows)
+    )
+    return "\n".join([head, rule, *body])
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def frame_text(frame: pl.DataFrame) -> str:
+    """A `problem` column, which holds sentences, goes under the table."""
+    notes = [
+        f"Row {at}: {text}" for at, text in enumerate(frame.get_column("problem", default=[]), 1) if text
+    ]
+    frame = frame.drop("problem", strict=False)
     labels = next((at for at, dtype in enumerate(frame.dtypes) if dtype.is_numeric()), frame.width)
-    return text_table(frame.columns, [[number(cell) for cell in row] for row in frame.iter_rows()], labels)
+    rows = [[number(cell) for cell in row] for row in frame.iter_rows()]
+    return "\n".join([text_table(frame.columns, rows, labels), *notes])
+
+
+def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
+    """A tabular that needs no package."""
+
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(_one_line(cell).translate(_LATEX) for cell in cells) + r" \\"
+
+    columns = "l" * labels + "r" * (len(header) - labels)
+    body = [r"\hline", line(header), r"\hline", *map(line, rows), r"\hline"]
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])

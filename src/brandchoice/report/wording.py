@@ -4,6 +4,7 @@ import math
 
 from brandchoice.estimation.proof import GAP
 from brandchoice.estimation.result import Fit
+from brandchoice.models.mixed import Mixed
 from brandchoice.report.tables import number
 
 
@@ -22,7 +23,8 @@ def sample_sentence(fit: Fit) -> str:
         text += f" The warm-up is each household's first {counted(specification.warmup, 'purchase')}."
     if specification.period:
         first, last = specification.period
-        text += f" The period is {'the start' if first is None else first} to {'the end' if last is None else last}."
+        first, last = "the start" if first is None else first, "the end" if last is None else last
+        text += f" The period is {first} to {last}."
     if fit.n_without_warmup and any(term.needs_warmup for term in design.formula.history):
         text += (
             f" {counted(fit.n_without_warmup, 'household has', 'households have')} no warm-up purchase to "
@@ -82,6 +84,38 @@ def memory_sentences(fit: Fit) -> list[str]:
     return sentences
 
 
+def model_sentences(fit: Fit) -> list[str]:
+    """What is particular to nests, classes and random coefficients."""
+    details, coef, sentences = fit.details, fit.coef, []
+    if "simulation_error" in details and "draws" in details:
+        sentences.append(
+            f"With {details['draws']:,.0f} draws per household, the log-likelihood's simulation error is "
+            f"{details['simulation_error']:.2f}."
+        )
+    elif details:
+        sentences.append(
+            f"The classes' shares of households are {', '.join(f'{s:.1%}' for s in details.values())}."
+        )
+    if isinstance(fit.specification.model, Mixed):
+        logged = [name for name, kind in fit.specification.model.random.items() if "lognormal" in kind]
+        if logged:
+            sentences.append(f"For {', '.join(logged)}, the mean and sd are those of the log of its size.")
+    if unbounded := fit.maximum.unbounded:
+        sentences.append(
+            f"No finite estimate exists for {', '.join(unbounded)}: within that class, some choices never occur."
+        )
+    if high := [name for name, value in coef.items() if name.startswith("nest[") and value > 1]:
+        sentences.append(
+            f"{', '.join(high)} is above 1, so the data don't support that nest as closer substitutes."
+        )
+    if fit.likelihood.concave and len(fit.maxima) > 1 and fit.n_households > 1:
+        sentences.append(
+            "Several maxima often mean that loyalty is standing in for both habit and lasting tastes. "
+            "To tell them apart, run bc.test_state_dependence(fit), or `brandchoice state-dependence`."
+        )
+    return sentences
+
+
 def proof_sentence(fit: Fit) -> str:
     best = fit.maxima[0].log_likelihood
     if fit.upper_bound is None:
@@ -89,9 +123,13 @@ def proof_sentence(fit: Fit) -> str:
     if not fit.likelihood.parameters.smoothing:
         return "Proved: the log-likelihood is concave, so this is its only maximum."
     gap, shown = fit.upper_bound - best, math.ceil(fit.upper_bound * 1e4) / 1e4
-    claim = f"no parameter values give a log-likelihood above {shown:.4f}, up to rounding and solver tolerance"
+    claim = (
+        f"no parameter values give a log-likelihood above {shown:.4f}, up to rounding and solver tolerance"
+    )
     if gap > GAP:
-        return f"Partly proved: {claim}, but the search ended with a gap of {number(gap, 3)} above the best fit."
+        return (
+            f"Partly proved: {claim}, but the search ended with a gap of {number(gap, 3)} above the best fit."
+        )
     return (
         f"Proved: {claim}, so the first maximum listed is the best to within {GAP}. "
         "The proof doesn't show that the list of lower maxima is complete."

@@ -1,11 +1,14 @@
 """Some households, ready for the kernels."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 
-from brandchoice.arrays import Floats, Ints
+from brandchoice.arrays import Bools, Floats, Ints
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,23 +18,46 @@ class Chunk:
     static: Floats  # (Ks, W, n) the columns that no parameter affects
     prepared: tuple[tuple[Any, Floats | None], ...]  # per dynamic feature, its inputs and any multiplier
     alternative: Ints  # (W, n), with J in an empty slot
+    offered: Bools  # (W, n)
     dense: bool
     chosen: Ints  # (n) slots
     weight: Floats  # (n)
     start: Ints  # (H + 1) where each household's occasions begin
     warmup: Ints  # (H) the number of warm-up purchases
     traits: Floats  # (H, T) household variables that the model asked for
-    keys: Ints  # (H) numbers that identify households, whatever chunk they are in
+    keys: Ints  # (H) the households' positions in the panel
+    _memory: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
+
+    def remembered(self, name: str, version: object, compute: Callable[[], Value]) -> Value:
+        """`compute()`, kept for as long as it is asked for with the same `version`."""
+        known = self._memory.get(name)
+        if known is None or known[0] != version:
+            known = self._memory[name] = (version, compute())
+        return known[1]
+
+    @property
+    def household_weight(self) -> Floats:
+        return self.weight[self.start[:-1]]
+
+    @property
+    def position(self) -> Ints:
+        """(n) each occasion's place in its household, from 0."""
+        return np.arange(len(self.chosen)) - self.per_occasion(self.start[:-1])
+
+    def before_each(self, values: Floats) -> Floats:
+        """(..., n) the sum over the household's earlier occasions."""
+        running = np.cumsum(values, axis=-1) - values
+        return running - self.per_occasion(running[..., self.start[:-1]])
 
     @property
     def n_households(self) -> int:
         return len(self.start) - 1
 
-    def per_household(self, values: Floats) -> Floats:
+    def per_household(self, values: np.ndarray) -> np.ndarray:
         """Sums (..., n) to (..., H)."""
         return np.add.reduceat(values, self.start[:-1], axis=-1)
 
-    def per_occasion(self, values: Floats) -> Floats:
+    def per_occasion(self, values: np.ndarray) -> np.ndarray:
         """Repeats (..., H) to (..., n)."""
         return np.repeat(values, np.diff(self.start), axis=-1)
 

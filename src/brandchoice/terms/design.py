@@ -5,6 +5,7 @@ each dynamic feature (one with a smoothing constant to estimate) its value and i
 rule from those columns to θ = (constants, features, smoothing constants) is here, for every model.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -48,7 +49,7 @@ class Design:
         self.base = self.find_alternative(survey.base if base is None else base)
         self.with_constant = [j for j in range(len(self.alternatives)) if constants and j != self.base]
         constant_names = [f"const[{self.alternatives[j]}]" for j in self.with_constant]
-        free_constants = constants and not any(name in fixed for name in constant_names)
+        free_constants = constants and not any(_is_held(name, fixed) for name in constant_names)
         coded = code_features(formula, survey, self.alternatives[self.base], constants)
         bound = {
             term: term.bind(self._context(term, coded, fixed, free_constants and absorbs(term.label)))
@@ -59,7 +60,7 @@ class Design:
         linear = constant_names + [feature.name for feature in self.features]
         self.n_linear = len(linear)
         self.parameters = Parameters(
-            [Parameter(name, fixed.get(name, 0.0), free=name not in fixed) for name in linear]
+            [Parameter(name).held_if(fixed) for name in linear]
             + [Parameter(s.name, s.value, 0.0, s.upper, s.mode == "free", True) for s in self.smoothing]
         )
         self._lay_out_columns()
@@ -77,10 +78,30 @@ class Design:
         multipliers = [name for use in uses for factor, _ in use.factors for name in factor.columns]
         return Context(
             self.survey,
-            free_coefficient=not any(use.name in fixed for use in uses),
+            free_coefficient=not any(_is_held(use.name, fixed) for use in uses),
             absorbing_constants=absorbing and not multipliers,
             brand_multiplier=next((n for n in multipliers if n not in self.survey.by_occasion), None),
         )
+
+    def positions_named(self, name: str) -> list[int]:
+        """Where in θ a coefficient stands, or all those of a term: "const", "price:brand", "lags"."""
+        names = self.parameters.names
+        found = [at for at, each in enumerate(names) if name in (each, re.sub(r"\[.*?\](?=:|$)", "", each))]
+        if not found:
+            raise unknown("coefficient", name, ["const"] * bool(self.with_constant) + list(names))
+        return found
+
+    def feature_at(self, position: int) -> Feature | None:
+        at = position - len(self.with_constant)
+        return self.features[at] if 0 <= at < len(self.features) else None
+
+    def column(self, chunk: Chunk, dynamic: Floats, position: int) -> Floats:
+        """(W, n) what a constant or a feature's coefficient multiplies."""
+        column = self.column_of[position]
+        if column < len(self.alternatives):
+            return (chunk.alternative == column).astype(np.float64)
+        at = column - len(self.alternatives)
+        return chunk.static[at] if at < len(self.static) else dynamic[at - len(self.static)]
 
     def gammas_of(self, term: HistoryTerm) -> list[int]:
         return [self.parameters.position[each.name] for each in term.smoothing]
@@ -117,7 +138,7 @@ class Design:
         curved[[*self.column_of, *(column for column, _, _ in self.slopes)]] = True
         self.curved = curved[len(self.alternatives) :]
 
-    def pack(self, grid: Grid, traits: Floats | None = None, keys: np.ndarray | None = None) -> Chunk:
+    def pack(self, grid: Grid, traits: Floats | None = None) -> Chunk:
         alternative = grid.modelled(grid.alternative)
         static = np.empty((len(self.static), *alternative.shape))
         for column, feature in zip(static, self.static, strict=True):
@@ -130,13 +151,14 @@ class Design:
                 for d in self.dynamic
             ),
             alternative=alternative,
+            offered=grid.modelled(grid.offered),
             dense=grid.dense,
             chosen=grid.modelled(grid.chosen),
             weight=np.ones(alternative.shape[1]) if weight is None else weight[grid.modelled(grid.occasion)],
             start=np.append(0, np.cumsum(grid.span[:, 2] - grid.span[:, 1])),
-            warmup=grid.span[:, 1] - grid.span[:, 0],
+            warmup=grid.anchor - grid.span[:, 0],
             traits=np.empty((len(grid.span), 0)) if traits is None else traits,
-            keys=grid.households if keys is None else keys,
+            keys=grid.households,
         )
 
     def _static_column(self, grid: Grid, feature: Feature, shape: tuple[int, ...]) -> Floats:
@@ -180,28 +202,40 @@ class Design:
 
     def report(self, theta: np.ndarray) -> Named:
         """The coefficients as users know them. θ is (P, ...) and may be complex, for derivatives."""
-        position, named = self.parameters.position, {}
+        position = self.parameters.position
+        named: Named = {}
         constants = theta[: len(self.with_constant)]
         for feature in self.features:
             term, value = feature.history, theta[position[feature.name]]
             named |= self.on_users_scale(feature, feature.name, value, theta)
             if term and term.absorbed is not None and not self.at_limit(feature, theta):
-                shift = term.absorbed[self.with_constant] - term.absorbed[self.base]
-                constants = constants - np.multiply.outer(shift, named[feature.name])
+                constants = constants - np.multiply.outer(self.absorbed_shift(term), named[feature.name])
             named |= {each.name: theta[position[each.name]] for each in (term.smoothing if term else ())}
         return named | dict(zip(self.parameters.names, constants, strict=False))
+
+    def absorbed_shift(self, term: HistoryTerm) -> Floats:
+        """What each constant in θ has taken up, per unit of the term's β."""
+        assert term.absorbed is not None
+        return term.absorbed[self.with_constant] - term.absorbed[self.base]
 
     def at_limit(self, feature: Feature, theta: np.ndarray) -> bool:
         term = feature.history
         return bool(term and term.counts and np.all(theta[self.gammas_of(term)[0]].real >= 1.0))
 
-    def on_users_scale(self, feature: Feature | None, name: str, value: np.ndarray, theta: np.ndarray) -> Named:
+    def on_users_scale(
+        self, feature: Feature | None, name: str, value: np.ndarray, theta: np.ndarray
+    ) -> Named:
         """Turns δ into β = δ / (1 - γ). At γ = 1 that is infinite, so δ is given beside it."""
         if feature is None or feature.history is None or not feature.history.counts:
             return {name: value}
         if self.at_limit(feature, theta):
             return {name: np.copysign(np.inf, value.real), f"{name}.delta": value}
         return {name: value / (1.0 - theta[self.gammas_of(feature.history)[0]])}
+
+
+def _is_held(name: str, fixed: Mapping[str, float]) -> bool:
+    """Whether the coefficient is fixed, or its value in some class, or its spread."""
+    return any(key == name or key.endswith(f":{name}") or f"({name})" in key for key in fixed)
 
 
 def _shared_smoothing(terms: list[HistoryTerm], fixed: Mapping[str, float]) -> list[Smoothing]:

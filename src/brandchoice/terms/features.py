@@ -68,11 +68,16 @@ def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: st
     return (np.array(folded) == level.casefold()).astype(np.float64)[codes]
 
 
-def needs_of(formula: Formula) -> Needs:
+def needs_of(*formulas: Formula) -> Needs:
+    formula = Formula("", tuple(term for each in formulas for term in each.terms))
     interactions = [term for term in formula.terms if len(term) > 1]
     return Needs(
         factors=tuple(
             (e.label, e.tree.value, e.as_category) for e in formula.expressions if e.tree.kind == "name"
+        ),
+        columns=tuple(
+            [name for term in formula.terms for name in _columns(term)]
+            + [name for term in formula.history for name in (*term.columns, *term.start_columns)]
         ),
         multiplied=tuple(name for term in interactions for name in _columns(term)),
         attributes=tuple(name for term in formula.history for name in term.attributes),

@@ -1,6 +1,5 @@
 """A formula's tree to its terms, each a product of factors."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -15,11 +14,7 @@ MAX_COLUMNS = 1_000
 Factor = Expression | HistoryTerm
 Term = tuple[Factor, ...]
 
-HISTORY_TERMS: dict[str, Callable[[Node], Sequence[HistoryTerm]]] = {
-    **loyalty.CALLS,
-    **lags.CALLS,
-    **reference.CALLS,
-}
+HISTORY_TERMS = loyalty.CALLS | lags.CALLS | reference.CALLS
 
 
 @dataclass(frozen=True)
@@ -36,12 +31,8 @@ class Formula:
         return list(dict.fromkeys(f for term in self.terms for f in term if isinstance(f, HistoryTerm)))
 
 
-def read_formula(text: str) -> Formula:
-    return Formula(text, _checked_terms(parse(text)))
-
-
-def _checked_terms(tree: Node) -> tuple[Term, ...]:
-    terms = tuple(term for term in _terms(tree) if term)
+def read_formula(text: str, added: tuple[Term, ...] = ()) -> Formula:
+    terms = tuple(term for term in _distinct([*_terms(parse(text)), *added]) if term)
     named: dict[str, HistoryTerm] = {}
     for term in terms:
         history = [factor for factor in term if isinstance(factor, HistoryTerm)]
@@ -52,7 +43,7 @@ def _checked_terms(tree: Node) -> tuple[Term, ...]:
             )
         if history and named.setdefault(history[0].label, history[0]) != history[0]:
             raise BrandChoiceError(f"`{history[0].label}` appears twice, with different options. Keep one.")
-    return terms
+    return Formula(text, terms)
 
 
 def check_size(n_columns: int) -> None:

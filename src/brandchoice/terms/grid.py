@@ -18,6 +18,8 @@ class Sample:
 
     panel: Panel
     span: Ints  # (H, 3): the household's first occasion, first modelled one, and end of the modelled ones
+    # (H) where each household's warm-up ends. To predict later purchases alone, start `span[:, 1]` after it.
+    anchor: Ints
     _variables: dict[tuple[str, bool], Variable] = field(default_factory=dict)
 
     @classmethod
@@ -27,7 +29,13 @@ class Sample:
         if period is not None:
             before, after = (np.add.reduceat(m, start, dtype=np.int64) for m in panel.period_mask(*period))
             first, end = np.maximum(first, start + before), end - after
-        return cls(panel, np.stack([start, np.minimum(first, end), end], axis=1))
+        first = np.minimum(first, end)
+        return cls(panel, np.stack([start, first, end], axis=1), first)
+
+    def nonempty(self) -> "Sample":
+        if (self.span[:, 1] == self.span[:, 2]).all():
+            raise BrandChoiceError("No purchases are left to model. Shorten `warmup` or widen `period`.")
+        return self
 
     def variable(self, name: str, category: bool = False) -> Variable:
         if (name, category) not in self._variables:
@@ -79,6 +87,11 @@ class Grid:
         """`Sample.span`, counted along m."""
         span = self.sample.span[self.households]
         return span + (np.cumsum(span[:, 2] - span[:, 0]) - span[:, 2])[:, None]
+
+    @cached_property
+    def anchor(self) -> Ints:
+        """`Sample.anchor`, counted along m."""
+        return self.span[:, 0] + self.sample.anchor[self.households] - self.sample.span[self.households, 0]
 
     @cached_property
     def owner(self) -> Ints:

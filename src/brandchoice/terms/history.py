@@ -1,7 +1,7 @@
 """What every history term provides, and the filter that terms built on past choices share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -50,8 +50,11 @@ class Context:
 class HistoryTerm(ABC):
     """One column of the utility that depends on a household's earlier occasions."""
 
-    rows: Rows = ONE_CONSTANT
-    reads_choices = True
+    kinked = False  # whether it lacks a derivative at some values of its smoothing constant
+
+    @property
+    def rows(self) -> Rows:
+        return ONE_CONSTANT
 
     @property
     @abstractmethod
@@ -100,6 +103,14 @@ class HistoryTerm(ABC):
     def fill(self, prepared: Any, gammas: Sequence[float], out: Floats) -> None:
         """Writes `rows` to out (len(rows), W, n)."""
 
+    def echo(self, grid: Grid, gammas: Sequence[float]) -> "Echo | None":
+        """How simulated choices feed back into the term, if they do."""
+        return None
+
+
+# The functions that a module of terms adds to formulas.
+Calls = dict[str, Callable[[Node], Sequence[HistoryTerm]]]
+
 
 @dataclass(frozen=True)
 class Filter:
@@ -109,6 +120,7 @@ class Filter:
     bought: Ints
     amount: Floats
     span: Ints
+    anchor: Ints  # (H) where the warm-up ends
     centre: Floats
     damping: float
     level: Ints
@@ -125,6 +137,7 @@ class Filter:
             bought=level_of[grid.choice].astype(np.int32),
             amount=(grid.choice < grid.n_alternatives).astype(np.float64),
             span=grid.span,
+            anchor=grid.anchor,
             centre=np.zeros(level_of[-1]),
             damping=1.0,
             level=level_of.astype(np.uint16).take(grid.modelled(grid.alternative)),
@@ -143,8 +156,16 @@ class Filter:
         return state[:, :, :-1]
 
     def after_warmup(self, initial: Floats) -> "Filter":
-        """The same filter, started from `initial` at each household's first modelled purchase."""
-        return replace(self, span=self.span[:, [1, 1, 2]].copy(), initial=initial, initial_slope=0.0)
+        """The same filter, started from `initial` where each household's warm-up ends."""
+        span = np.column_stack([self.anchor, self.span[:, 1:]])
+        return replace(self, span=span, initial=initial, initial_slope=0.0)
+
+    def delayed(self, lag: int) -> "Filter":
+        """The same filter, fed each purchase `lag` - 1 steps late, and none from before its start."""
+        source = np.arange(len(self.bought)) - (lag - 1)
+        exists = source >= np.repeat(self.span[:, 0], np.diff(self.span[:, 2], prepend=0))
+        source = np.maximum(source, 0)
+        return replace(self, bought=self.bought[source], amount=self.amount[source] * exists)
 
     def shares(self, begin: Ints, end: Ints) -> Floats:
         """(H, L) each household's shares of its purchases begin:end, and equal shares if it has none."""
@@ -153,6 +174,15 @@ class Filter:
         counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)[:, :-1].astype(np.float64)
         counts[counts.sum(axis=1) == 0] = 1.0
         return counts / counts.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Echo:
+    """A term as a filter that a simulation can carry on. Its γ is the term's first, or else 0."""
+
+    filter: Filter
+    lag: int = 1
+    gate: Floats | float = 1.0  # (W, n) how much a purchase of each slot feeds in
 
 
 def level_codes(survey: Survey, attribute: str | None) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.history import Filter, HistoryTerm
+from brandchoice.terms.history import Calls, Echo, Filter, HistoryTerm
 from brandchoice.terms.syntax import Node, bind_arguments, word
 
 MAX_LAGS = 100
@@ -32,14 +32,14 @@ class Lag(HistoryTerm):
 
     def prepare(self, grid: Grid) -> Filter:
         plain = Filter.of(grid)
-        purchase = np.arange(len(grid.occasion))
-        source = purchase - (self.lag - 1)
-        amount = plain.amount
         if self.only_if:
-            amount = amount * (grid.numbers(self.only_if)[grid.chosen, purchase] != 0)
-        exists = source >= grid.span[grid.owner, 0]
-        source = np.maximum(source, 0)
-        return replace(plain, bought=plain.bought[source], amount=amount[source] * exists)
+            was_set = grid.numbers(self.only_if)[grid.chosen, np.arange(len(grid.occasion))] != 0
+            plain = replace(plain, amount=plain.amount * was_set)
+        return plain.delayed(self.lag)
+
+    def echo(self, grid: Grid, gammas: Sequence[float]) -> Echo:
+        gate = (grid.modelled(grid.numbers(self.only_if)) != 0).astype(float) if self.only_if else 1.0
+        return Echo(self.prepare(grid), self.lag, gate)
 
     def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:
         prepared.run(0.0, 0.0, out)
@@ -51,19 +51,28 @@ class InitialShare(HistoryTerm):
 
     at: int | None = None
     onward: bool = False  # also on those after the `at`-th
+    first_only: bool = False  # the shares of the first purchase alone
 
     @property
     def label(self) -> str:
+        if self.first_only:
+            return "first"
         return "initial_share" if self.at is None else f"initial_share[{self.at}{'+' * self.onward}]"
 
     @property
     def needs_warmup(self) -> bool:
         return True
 
+    def shares(self, grid: Grid) -> Floats:
+        """(H, J)."""
+        begin = grid.span[:, 0]
+        return Filter.of(grid).shares(
+            begin, np.minimum(begin + 1, grid.anchor) if self.first_only else grid.anchor
+        )
+
     def prepare(self, grid: Grid) -> tuple[Filter, Floats]:
-        plain = Filter.of(grid)
-        shares = plain.after_warmup(plain.shares(grid.span[:, 0], grid.span[:, 1]))
-        return shares, self.applies(grid.modelled(np.arange(len(grid.owner)) - grid.span[grid.owner, 1]) + 1)
+        shares = Filter.of(grid).after_warmup(self.shares(grid))
+        return shares, self.applies(grid.modelled(np.arange(len(grid.owner)) - grid.anchor[grid.owner]) + 1)
 
     def applies(self, position: np.ndarray) -> Floats:
         """1 where the term is in force, by position among a household's modelled purchases."""
@@ -103,4 +112,9 @@ def _initial_share(call: Node) -> list[InitialShare]:
     return [InitialShare(at, onward=at == count) for at in range(1, count + 1)]
 
 
-CALLS = {"last": _last, "lags": _lags, "initial_share": _initial_share}
+def _first(call: Node) -> list[InitialShare]:
+    bind_arguments(call)
+    return [InitialShare(first_only=True)]
+
+
+CALLS: Calls = {"first": _first, "last": _last, "lags": _lags, "initial_share": _initial_share}

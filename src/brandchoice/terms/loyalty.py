@@ -8,13 +8,24 @@ import numpy as np
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.history import ONE_CONSTANT, Context, Filter, HistoryTerm, Rows, Smoothing, level_codes
+from brandchoice.terms.history import (
+    ONE_CONSTANT,
+    Calls,
+    Context,
+    Echo,
+    Filter,
+    HistoryTerm,
+    Rows,
+    Smoothing,
+    level_codes,
+)
 from brandchoice.terms.survey import first_values
-from brandchoice.terms.syntax import Node, bind_arguments, word
+from brandchoice.terms.syntax import Node, bind_arguments, calls_to, parse, word
 
 STARTS = ("uniform", "market", "first", "share", "last")
 # At 1 the warm-up would leave no trace, and β would have no finite estimate.
 HIGHEST_GAMMA_PRE = 0.999
+_ARGUMENTS = ("attribute", "gamma", "start", "gamma_pre")
 _TWO_CONSTANTS: Rows = (*ONE_CONSTANT, (1,), (0, 1), None, (1, 1), None, None)
 
 
@@ -96,7 +107,7 @@ class Loyalty(HistoryTerm):
 
     def prepare(self, grid: Grid) -> Filter:
         plain = Filter.of(grid, self.level_of)
-        begin, first = grid.span[:, 0], grid.span[:, 1]
+        begin, first = grid.span[:, 0], grid.anchor
         if self.common_start is not None and self.counting:
             centre = plain.centre if self.absorbed is None else self.common_start
             return replace(plain, damping=0.0, centre=centre)
@@ -114,29 +125,29 @@ class Loyalty(HistoryTerm):
             return replace(plain, span=span, initial=others, initial_slope=bought - others)
         return replace(plain, initial=self._by_level(first_values(grid, self.start)))
 
-    def _warmed(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> Floats:
-        """(H, 4, L) the state at the first modelled purchase, with its derivatives by gamma_pre."""
-        return replace(prepared, span=prepared.span[:, [0, 1, 1]].copy()).run(gammas[1], gammas[1], out)
+    def _warmed(self, prepared: Filter, gamma_pre: float) -> Floats:
+        """(H, 4, L) the state where the warm-up ends, with its derivatives by gamma_pre."""
+        span = np.column_stack([prepared.span[:, 0], prepared.anchor, prepared.anchor])
+        return replace(prepared, span=span).run(gamma_pre, gamma_pre, np.empty((3, 0, 0)))
+
+    def started(self, prepared: Filter, gammas: Sequence[float]) -> Filter:
+        """The filter that γ alone governs: after the warm-up, if that has its own constant."""
+        return prepared.after_warmup(self._warmed(prepared, gammas[1])[:, 0]) if self.gamma_pre else prepared
+
+    def echo(self, grid: Grid, gammas: Sequence[float]) -> Echo:
+        return Echo(self.started(self.prepare(grid), gammas))
 
     def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:
         gamma = gammas[0]
         if self.gamma_pre is None:
             prepared.run(gamma, gamma, out)
             return
-        warmed = self._warmed(prepared, gammas, out)
+        warmed = self._warmed(prepared, gammas[1])
         prepared.after_warmup(warmed[:, 0]).run(gamma, gamma, out)
         # Loyalty is linear in its start, so the start's derivatives just decay, with no purchases fed in.
         for order in range(1, len(out) // 3):
             unfed = replace(prepared.after_warmup(warmed[:, order]), amount=np.zeros_like(prepared.amount))
             unfed.run(gamma, gamma, out[3 * order :])
-
-    def enclose(
-        self, prepared: Filter, gammas: Sequence[float], a: float, b: float, favoured: bool, out: Floats
-    ) -> None:
-        """Writes the three columns of the proof's bound for γ in [a, b]."""
-        if self.gamma_pre is not None:
-            prepared = prepared.after_warmup(self._warmed(prepared, gammas, out)[:, 0])
-        prepared.run(a, b, out, favoured)
 
 
 def _label(attribute: str | None) -> str:
@@ -152,7 +163,7 @@ def _gamma_pre(name: str, call: Node, option: Node) -> Smoothing:
 
 
 def _loyalty(call: Node) -> list[Loyalty]:
-    given = bind_arguments(call, "attribute", "gamma", "start", "gamma_pre")
+    given = bind_arguments(call, *_ARGUMENTS)
     attribute = word(call, given["attribute"]) if "attribute" in given else None
     start = word(call, given["start"]) if "start" in given else "uniform"
     label = _label(attribute)
@@ -166,4 +177,15 @@ def _loyalty(call: Node) -> list[Loyalty]:
     return [Loyalty(attribute, gamma, start, gamma_pre)]
 
 
-CALLS = {"loyalty": _loyalty}
+def with_options(formula: str, label: str | None = None, **options: str | float | None) -> str:
+    """The formula with these options on its loyalty terms, or on the one named. None removes an option."""
+    for call in reversed(calls_to("loyalty", parse(formula))):
+        if label in (None, _loyalty(call)[0].label):
+            texts = {name: formula[node.place] for name, node in bind_arguments(call, *_ARGUMENTS).items()}
+            texts |= {name: "" if value is None else repr(value) for name, value in options.items()}
+            listed = ", ".join(f"{name}={text}" for name, text in texts.items() if text)
+            formula = f"{formula[: call.place.start]}loyalty({listed}){formula[call.place.stop :]}"
+    return formula
+
+
+CALLS: Calls = {"loyalty": _loyalty}

@@ -1,13 +1,16 @@
 """The one owner of parameter names, order, bounds and starting values."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats
 from brandchoice.errors import BrandChoiceError
+from brandchoice.options import finite_number
+
+MAX_PARAMETERS = 2_000
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,28 @@ class Parameter:
     free: bool = True
     smoothing: bool = False
 
+    def held_if(self, fixed: Mapping[str, float]) -> "Parameter":
+        if self.name not in fixed:
+            return self
+        return replace(
+            self, start=finite_number(self.name, fixed[self.name], self.lower, self.upper), free=False
+        )
+
+
+def check_count(count: int) -> None:
+    if count > MAX_PARAMETERS:
+        raise BrandChoiceError(
+            f"The model has {count:,} coefficients or more, over the limit of {MAX_PARAMETERS:,}. "
+            "Pool the small alternatives, or set constants=False."
+        )
+
 
 class Parameters:
     """The entries of θ, the vector that the optimiser moves."""
 
     def __init__(self, entries: Iterable[Parameter]) -> None:
         self.entries = tuple(entries)
+        check_count(len(self.entries))
         self.names = tuple(entry.name for entry in self.entries)
         self.position = {name: at for at, name in enumerate(self.names)}
         if len(self.position) < len(self.names):

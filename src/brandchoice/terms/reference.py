@@ -8,7 +8,7 @@ import numpy as np
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.smoothing import reference_gaps
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.history import HistoryTerm, Smoothing
+from brandchoice.terms.history import Calls, HistoryTerm, Smoothing
 from brandchoice.terms.syntax import Node, bind_arguments, word
 
 Prices = tuple[Floats, Ints, int, Ints]
@@ -22,7 +22,7 @@ class ReferenceGap(HistoryTerm):
     column: str
     gamma: Smoothing
 
-    reads_choices = False
+    kinked = True
 
     @property
     def label(self) -> str:
@@ -37,7 +37,12 @@ class ReferenceGap(HistoryTerm):
         return (self.column,)
 
     def prepare(self, grid: Grid) -> Prices:
-        return np.array(grid.numbers(self.column), order="C"), grid.alternative, grid.n_alternatives, grid.span
+        return (
+            np.array(grid.numbers(self.column), order="C"),
+            grid.alternative,
+            grid.n_alternatives,
+            grid.span,
+        )
 
     def fill(self, prepared: Prices, gammas: Sequence[float], out: Floats) -> None:
         reference_gaps(*prepared, gammas[0], 1.0 if self.side == "gain" else -1.0, out)
@@ -50,4 +55,4 @@ def _gap(call: Node) -> list[ReferenceGap]:
     return [ReferenceGap(call.value, column, gamma)]
 
 
-CALLS = {"gain": _gap, "loss": _gap}
+CALLS: Calls = {"gain": _gap, "loss": _gap}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from brandchoice.data.names import match
 from brandchoice.data.panel import Variable
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.grid import Grid, Sample, ranges
@@ -15,6 +16,7 @@ class Needs:
     """The questions that a formula puts to the data."""
 
     factors: tuple[tuple[str, str, bool], ...] = ()  # label, column, and whether written as C(column)
+    columns: tuple[str, ...] = ()  # all that are read
     multiplied: tuple[str, ...] = ()  # columns in interactions
     attributes: tuple[str, ...] = ()
     starts: tuple[str, ...] = ()  # columns that start a loyalty term
@@ -30,6 +32,28 @@ class Survey:
     attributes: dict[str, tuple[str | None, ...]]  # each alternative's level
     warmup_purchases: tuple[float, ...]  # of each alternative, weighted
     common_starts: dict[str, tuple[float, ...]]  # start columns that are the same for all households
+    brand_columns: dict[str, tuple[float | str | None, ...]]  # those used from the table of attributes
+
+    def answers(self, needs: Needs) -> bool:
+        """Whether a survey from a file is whole."""
+        per_alternative = (self.attributes, self.common_starts, self.brand_columns)
+        lengths = {
+            len(self.warmup_purchases),
+            *(len(each) for table in per_alternative for each in table.values()),
+        }
+        numbers = [*self.warmup_purchases, *(x for start in self.common_starts.values() for x in start)]
+        categories = {label for label, _, forced in needs.factors if forced}
+        return (
+            lengths == {len(self.alternatives)}
+            and all(abs(x) < 1e100 for x in numbers)
+            and min(self.warmup_purchases) >= 0
+            and set(needs.attributes) <= set(self.attributes)
+            and categories <= set(self.levels) <= {label for label, _, _ in needs.factors}
+            and all(self.levels.values())
+            and all(
+                len({type(x) for x in column if x is not None}) == 1 for column in self.brand_columns.values()
+            )
+        )
 
 
 def take_survey(sample: Sample, needs: Needs) -> Survey:
@@ -51,6 +75,11 @@ def take_survey(sample: Sample, needs: Needs) -> Survey:
         attributes={name: _attribute_levels(sample, name) for name in needs.attributes},
         warmup_purchases=tuple(np.bincount(panel.choice[warmup], weights, len(panel.alternatives)).tolist()),
         common_starts={name: start for name, start in starts.items() if start is not None},
+        brand_columns={
+            name: tuple(x if x is None or isinstance(x, str) else float(x) for x in panel.attributes[found])
+            for name in needs.columns
+            if (found := match(name, panel.attributes.columns))
+        },
     )
 
 

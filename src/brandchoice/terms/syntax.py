@@ -28,6 +28,7 @@ class Node:
     value: str = ""
     children: tuple["Node", ...] = ()
     source: str = field(default="", compare=False)  # as typed, without spaces or backticks
+    place: slice = field(default_factory=lambda: slice(0), compare=False)  # in the formula's text
 
 
 def parse(formula: str) -> Node:
@@ -35,7 +36,7 @@ def parse(formula: str) -> Node:
         raise BrandChoiceError('The formula must be text, such as "price + feat + loyalty()".')
     if len(formula) > MAX_LENGTH:
         raise BrandChoiceError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
-    parser = _Parser(formula.strip() or "1")
+    parser = _Parser(formula if formula.strip() else "1")
     tree = parser.sum()
     if parser.peek():
         raise parser.unexpected("`+` or the end of the formula")
@@ -46,7 +47,9 @@ class _Parser:
     """Recursive descent. From loosest to tightest: + and -, * and /, :, a sign, ^."""
 
     def __init__(self, formula: str) -> None:
-        self.tokens = [(str(m.lastgroup), m[str(m.lastgroup)]) for m in _TOKEN.finditer(formula)]
+        matches = list(_TOKEN.finditer(formula.rstrip()))
+        self.tokens = [(str(match.lastgroup), match[str(match.lastgroup)]) for match in matches]
+        self.spans = [match.span(str(match.lastgroup)) for match in matches]
         self.at = 0
         self.depth = 0
 
@@ -69,7 +72,7 @@ class _Parser:
 
     def node(self, start: int, kind: str, value: str = "", *children: Node) -> Node:
         source = "".join(text.strip("`") for _, text in self.tokens[start : self.at])
-        return Node(kind, value, children, source)
+        return Node(kind, value, children, source, slice(self.spans[start][0], self.spans[self.at - 1][1]))
 
     def chain(self, operand: Callable[[], Node], symbol: str, opposite: str = "", wrap: str = "") -> Node:
         start, parts = self.at, [operand()]
@@ -155,3 +158,9 @@ def word(call: Node, argument: Node) -> str:
     if argument.kind not in ("name", "text"):
         raise BrandChoiceError(f"In `{call.source}`, `{argument.source}` must be a column name.")
     return argument.value
+
+
+def calls_to(function: str, node: Node) -> list[Node]:
+    if node.kind == "call" and node.value == function:
+        return [node]
+    return [call for child in node.children for call in calls_to(function, child)]

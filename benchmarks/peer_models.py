@@ -1,0 +1,58 @@
+"""The peers' fits, written as their users would."""
+
+import sys
+
+import numpy as np
+import polars as pl
+
+GRID = np.linspace(0.55, 0.95, 21)
+MIX = ["price", "feat", "disp"]
+
+
+def with_constants(frame):
+    """The frame with a dummy for each brand but the first, and the dummies' names."""
+    dummies = {
+        f"is{brand}": (pl.col("brand") == brand).cast(float) for brand in range(1, frame["brand"].max() + 1)
+    }
+    return frame.with_columns(**dummies), list(dummies)
+
+
+def loyalty_column(frame, gamma):
+    """Vectorised over households, so that it costs the peers next to nothing."""
+    brands = frame["brand"].max() + 1
+    chosen = frame["chosen"].to_numpy().reshape(-1, brands)
+    household = frame["household"].to_numpy()[::brands]
+    position = np.arange(len(household)) - np.searchsorted(household, household)
+    loyalty = np.full(chosen.shape, 1 / brands)
+    for t in range(1, position.max() + 1):
+        at = np.flatnonzero(position == t)
+        loyalty[at] = gamma * loyalty[at - 1] + (1 - gamma) * chosen[at - 1]
+    return loyalty.ravel()
+
+
+def xlogit_logit(frame, names):
+    import xlogit
+
+    model = xlogit.MultinomialLogit()
+    y, alts, ids = (frame[name].to_numpy() for name in ("chosen", "brand", "occasion"))
+    model.fit(frame[names].to_numpy(), y, names, alts, ids, verbose=0)
+    return model.loglikelihood
+
+
+def lcl_logit(frame, names):
+    import lcl
+
+    roles = {"alts_col": "brand", "cases_col": "occasion", "panels_col": "household", "choice_col": "chosen"}
+    return float(lcl.ConditionalLogit().fit(frame, case_varnames=names, **roles).loglikelihood)
+
+
+LOGITS = {"xlogit": xlogit_logit, "lcl-choice": lcl_logit}
+
+
+def best_on_grid(logit, frame, names, grid=GRID):
+    return max(logit(frame.with_columns(loyalty=loyalty_column(frame, g)), [*names, "loyalty"]) for g in grid)
+
+
+if __name__ == "__main__":  # the whole job as an xlogit script, given a long CSV file
+    data, constants = with_constants(pl.read_csv(sys.argv[1]))
+    print(best_on_grid(xlogit_logit, data, constants + MIX))

@@ -1,0 +1,134 @@
+"""Tests of γ = 0, γ = 1 and no loyalty.
+
+None of the three likelihood ratios is χ²: γ = 0 and γ = 1 are on the boundary, and without loyalty γ isn't
+identified. So each is compared with its own distribution on panels simulated from the restricted fit.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from brandchoice.analysis.fitted import data_of, loyalty_term, require_plain_logit
+from brandchoice.analysis.paths import redraw_choices
+from brandchoice.arrays import Floats
+from brandchoice.data.panel import Panel
+from brandchoice.errors import BrandChoiceError
+from brandchoice.estimation.fitting import find_maxima, open_problem
+from brandchoice.estimation.progress import Progress
+from brandchoice.estimation.result import Fit
+from brandchoice.estimation.search import search
+from brandchoice.estimation.specification import Specification
+from brandchoice.options import whole_number
+from brandchoice.terms.grid import Sample
+from brandchoice.terms.loyalty import Loyalty
+
+ENOUGH_EXCEEDANCES = 10
+
+
+@dataclass(frozen=True)
+class TestResult:
+    null: str
+    statistic: float  # twice the log-likelihood that the restriction costs
+    p_value: float
+    replications: int
+    repeat_probability: float | None = None  # under γ = 0, with all else equal
+
+    def __str__(self) -> str:
+        verdict = "is rejected" if self.p_value <= 0.05 else "isn't rejected"
+        text = (
+            f"{self.null} {verdict} at the 5% level: likelihood ratio {self.statistic:.2f}, "
+            f"p = {self.p_value:.3f} from {self.replications} simulated panels."
+        )
+        if self.repeat_probability is not None:
+            text += f" It implies a repeat probability of q = {self.repeat_probability:.3f}."
+        return text
+
+
+def sequential_p_value(observed: float, simulated: Iterable[float]) -> tuple[float, int]:
+    """A Monte Carlo p-value and the draws it took. Besag and Clifford's rule stops once the answer is
+    clearly large, and the test keeps its exact size."""
+    exceedances = count = 0
+    for count, statistic in enumerate(simulated, 1):
+        exceedances += statistic >= observed - 1e-7
+        if exceedances == ENOUGH_EXCEEDANCES:
+            return exceedances / count, count
+    return (exceedances + 1) / (count + 1), count
+
+
+def test_gamma(
+    fit: Fit,
+    value: float,
+    *,
+    term: str | None = None,
+    panel: Panel | None = None,
+    replications: int = 199,
+    seed: int = 0,
+) -> TestResult:
+    """Tests that a loyalty term's γ is `value`: 0 is a first-order Markov model, and 1 has no decay."""
+    panel, loyalty = data_of(fit, panel), _estimated_term(fit, term)
+    restricted = replace(fit.specification, fixed={**fit.specification.fixed, loyalty.gamma.name: value})
+    meaning = {0: " (first-order Markov)", 1: " (no decay)"}.get(value, "")  # type: ignore[call-overload]
+    result, named = _bootstrap(fit, panel, restricted, f"γ = {value:g}{meaning}", replications, seed)
+    if value != 0 or loyalty.label not in named:
+        return result
+    rivals = int(loyalty.level_of[-1]) - 1
+    return replace(result, repeat_probability=1 / (1 + rivals * math.exp(-named[loyalty.label])))
+
+
+def test_no_loyalty(
+    fit: Fit, *, term: str | None = None, panel: Panel | None = None, replications: int = 199, seed: int = 0
+) -> TestResult:
+    """Tests that a loyalty term's coefficient is 0."""
+    panel, loyalty = data_of(fit, panel), loyalty_term(fit, term)
+    require_plain_logit(fit, "This test")
+    uses = [feature.name for feature in fit.likelihood.design.features if feature.history == loyalty]
+    if any(name in fit.specification.fixed for name in uses):
+        raise BrandChoiceError(f"`{loyalty.label}` is fixed in this fit, so there is nothing to test.")
+    idle = {each.name: 0.5 for each in loyalty.smoothing if each.mode != "fixed"}
+    restricted = replace(
+        fit.specification, fixed={**idle, **fit.specification.fixed, **dict.fromkeys(uses, 0.0)}
+    )
+    return _bootstrap(fit, panel, restricted, "No loyalty (β = 0)", replications, seed)[0]
+
+
+def _estimated_term(fit: Fit, label: str | None) -> Loyalty:
+    loyalty, parameters = loyalty_term(fit, label), fit.likelihood.parameters
+    require_plain_logit(fit, "This test")
+    if not parameters.free[parameters.position[loyalty.gamma.name]]:
+        raise BrandChoiceError(f"`{loyalty.gamma.name}` is fixed in this fit, so there is nothing to test.")
+    return loyalty
+
+
+def _bootstrap(
+    fit: Fit, panel: Panel, restricted: Specification, null: str, replications: int, seed: int
+) -> tuple[TestResult, dict[str, float]]:
+    whole_number("replications", replications, 19)
+    with open_problem(panel, restricted) as problem:
+        likelihood, best = problem.likelihood, find_maxima(problem, profiles=False).best
+    statistic = max(0.0, 2 * (_best_value(panel, fit.specification, fit.maxima[0].theta) - best.value))
+    sample = Sample.of(panel, restricted.warmup, restricted.period)
+
+    def simulated(progress: Progress) -> Iterator[float]:
+        for done in range(0, replications, 16):
+            batch = whole_number("seed", seed, 0, 2**40) * 2**20 + done
+            for choice in redraw_choices(likelihood, best.theta, sample, 16, batch)[: replications - done]:
+                progress.show(f"Testing {null}", done / replications)
+                drawn = replace(panel, choice=choice)
+                free = _best_value(drawn, fit.specification, best.theta)
+                yield max(0.0, 2 * (free - _best_value(drawn, restricted, best.theta)))
+
+    with Progress() as progress:
+        p_value, count = sequential_p_value(statistic, simulated(progress))
+    named = {name: float(value) for name, value in likelihood.report(best.theta).items()}
+    return TestResult(null, statistic, p_value, count), named
+
+
+def _best_value(panel: Panel, specification: Specification, near: Floats) -> float:
+    """The supremum of the log-likelihood, which exists even where a simulated panel has no estimate."""
+    with open_problem(panel, specification) as problem:
+        design, parameters = problem.likelihood.design, problem.likelihood.parameters
+        if any(each.mode == "iterate" for each in design.smoothing):
+            return find_maxima(problem, profiles=False).best.value
+        start, reused = parameters.start, parameters.free_except(each.position for each in design.dynamic)
+        start[reused] = near[reused]
+        return search(problem, start, profiles=False).best.value

@@ -1,0 +1,121 @@
+"""Sets a model and some households up for `simulate_paths`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.paths import Feedback, Ledger, Tastes, simulate_paths
+from brandchoice.models.likelihood import Likelihood
+from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.design import Design
+from brandchoice.terms.features import Feature
+from brandchoice.terms.grid import Grid, Sample
+from brandchoice.terms.history import Echo
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Households whose modelled occasions are to be simulated, given their earlier purchases."""
+
+    likelihood: Likelihood
+    theta: Floats
+    chunk: Chunk
+    dynamic: Floats
+    fed: list[Feature]  # those that choices feed back into
+    feedback: Feedback
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, theta: Floats, grid: Grid) -> "Stage":
+        design, chunk = likelihood.design, likelihood.pack(grid)
+        typical = likelihood.typical_theta(theta)
+        history = [(feature, feature.history) for feature in design.features if feature.history]
+        found = [
+            (feature, term.echo(grid, typical[design.gammas_of(term)].tolist())) for feature, term in history
+        ]
+        echoes = [(feature, echo) for feature, echo in found if echo]
+        dynamic = design.dynamic_columns(chunk, typical)
+        for each in design.dynamic:
+            if any(each.feature is feature for feature, _ in echoes):
+                dynamic[each.rows] = 0.0  # which the kernel skips
+        return cls(likelihood, typical, chunk, dynamic, [f for f, _ in echoes], _stack(design, grid, echoes))
+
+    def tastes(self, thetas: Floats, own: Floats) -> Tastes:
+        """From the model's θ (P, R) and the design's θ (H or 1, P', R) of each household."""
+        design, position = self.likelihood.design, self.likelihood.design.parameters.position
+        coef = np.zeros((len(own), design.n_columns, own.shape[2]))
+        coef[:, design.column_of] = own[:, : design.n_linear]
+        # Terms that choices don't feed, such as a reference price, follow a path's γ to first order.
+        for column, coefficient, gamma in design.slopes:
+            coef[:, column] = own[:, coefficient] * (own[:, gamma] - self.theta[gamma])
+        fed = [position[feature.name] for feature in self.fed]
+        coef[:, design.column_of[fed]] = 0.0
+        gamma = np.zeros((len(own), len(fed), own.shape[2]))
+        for f, feature in enumerate(self.fed):
+            if feature.history and feature.history.smoothing:
+                gamma[:, f] = own[:, design.gammas_of(feature.history)[0]]
+        nest_of, nest = self.likelihood.nests(thetas)
+        return Tastes(coef, np.ascontiguousarray(own[:, fed]), gamma, nest_of, np.ascontiguousarray(nest))
+
+    def ledger(self) -> Ledger:
+        """One that records nothing, to be filled in with `_replace`."""
+        nothing = np.empty((0, 0, 0))
+        periods = np.zeros(len(self.chunk.weight), np.int64)
+        flat = np.empty((0, 0))
+        return Ledger(self.chunk.weight, periods, flat, nothing, nothing, flat, np.empty((0, 0), np.int32))
+
+    def play(self, tastes: Tastes, seed: int, ledger: Ledger) -> None:
+        chunk = self.chunk
+        simulate_paths(
+            chunk.static,
+            self.dynamic,
+            chunk.alternative,
+            chunk.start,
+            chunk.keys,
+            seed,
+            self.feedback,
+            tastes,
+            ledger,
+        )
+
+
+def _stack(design: Design, grid: Grid, echoes: list[tuple[Feature, Echo]]) -> Feedback:
+    filters, households = [echo.filter for _, echo in echoes], len(grid.span)
+    count, levels = len(filters), max((len(each.centre) for each in filters), default=0)
+    cells, purchases = grid.modelled(grid.alternative).shape, len(grid.occasion)
+    feedback = Feedback(
+        level_of=np.array([each.level_of for each in filters], np.int64).reshape(
+            count, grid.n_alternatives + 1
+        ),
+        centre=np.zeros((count, levels)),
+        damping=np.array([each.damping for each in filters], np.float64),
+        lag=np.array([echo.lag for _, echo in echoes], np.int64),
+        initial=np.zeros((count, 2, households, levels)),
+        span=np.array([each.span[:, :2] for each in filters], np.int64).reshape(count, households, 2),
+        bought=np.array([each.bought for each in filters], np.int64).reshape(count, purchases),
+        amount=np.array([each.amount for each in filters], np.float64).reshape(count, purchases),
+        gate=np.empty((count, *cells)),
+        multiplier=np.empty((count, *cells)),
+    )
+    for f, (feature, echo) in enumerate(echoes):
+        used = slice(len(echo.filter.centre))
+        feedback.centre[f, used] = echo.filter.centre
+        feedback.initial[f, 0, :, used] = echo.filter.initial
+        feedback.initial[f, 1, :, used] = echo.filter.initial_slope
+        feedback.gate[f] = echo.gate
+        feedback.multiplier[f] = feature.multiplier(grid, design.survey) if feature.factors else 1.0
+    return feedback
+
+
+def redraw_choices(likelihood: Likelihood, theta: Floats, sample: Sample, copies: int, seed: int) -> Ints:
+    """(copies, occasions) the panel's choices, with the modelled ones drawn anew from the model."""
+    assert sample.panel.choice is not None
+    choices = np.tile(sample.panel.choice, (copies, 1))
+    thetas, random = np.tile(theta[:, None], copies), np.random.default_rng(seed)
+    for grid in sample.grids(1 << 16):
+        stage = Stage.of(likelihood, theta, grid)
+        picks = np.empty((len(stage.chunk.weight), copies), np.int32)
+        tastes = stage.tastes(thetas, likelihood.household_thetas(thetas, stage.chunk, None, random))
+        stage.play(tastes, seed, stage.ledger()._replace(picks=picks))
+        choices[:, grid.modelled(grid.occasion)] = picks.T
+    return choices

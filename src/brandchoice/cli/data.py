@@ -1,0 +1,94 @@
+"""Commands that make or inspect data."""
+
+from pathlib import Path
+from typing import Literal
+
+from brandchoice.cli.options import Columns, Data, Json, Pairs, numbers
+from brandchoice.cli.output import check_outputs, show
+from brandchoice.errors import BrandChoiceError
+
+
+def check(data: Data, /, *, columns: Columns = Columns(), json: Json = False) -> None:
+    """Show what was read from a file, and anything odd in it."""
+    from brandchoice.data.overview import overview
+
+    show(overview(columns.read(data)), json)
+
+
+def simulate(
+    process: Literal["loyalty", "markov", "tastes"] = "loyalty",
+    /,
+    *,
+    out: Path,
+    households: int = 200,
+    purchases: int = 20,
+    brands: int = 6,
+    loyalty: float | None = None,
+    gamma: float = 0.7,
+    repeat: float | None = None,
+    tastes: float | None = None,
+    marketing: Pairs = None,
+    seed: int = 0,
+) -> None:
+    """Simulate a panel.
+
+    Parameters
+    ----------
+    process
+        What makes households repeat their choices.
+    out
+        A .parquet file, which other commands read with no options, or a long .csv.
+    households
+        How many households.
+    purchases
+        Purchases per household.
+    brands
+        How many brands.
+    loyalty
+        The loyalty coefficient β. 3 for the loyalty process.
+    gamma
+        The smoothing constant.
+    repeat
+        The chance of buying the last brand again. 0.7 for the Markov process.
+    tastes
+        The standard deviation of households' tastes. 1 for the tastes process.
+    marketing
+        NAME=COEFFICIENT for price or a promotion. By default price=-1, feat=0.5 and disp=0.3.
+    seed
+        The seed.
+    """
+    from brandchoice.analysis.simulation import simulate
+    from brandchoice.report.export import write_table
+
+    check_outputs((), out)
+    panel = simulate(
+        process, households=households, purchases=purchases, brands=brands, loyalty=loyalty, gamma=gamma,
+        repeat=repeat, tastes=tastes, marketing=numbers("--marketing", marketing) or None, seed=seed,
+    )  # fmt: skip
+    if out.suffix.lower() == ".parquet":
+        panel.save(out)
+    else:
+        write_table(panel.to_frame(), out)
+    print(f"Wrote {panel.n_occasions:,} purchases by {panel.n_households:,} households to {out}.")
+
+
+def prepare(recipe: Path, /, *, out: Path, data: Path | None = None, json: Json = False) -> None:
+    """Turn receipt lines into a panel, and list what each step dropped or filled.
+
+    Parameters
+    ----------
+    recipe
+        A TOML file that names the tables, their columns and the rules.
+    out
+        The .parquet file to write. Other commands read it with no options.
+    data
+        The folder of the tables. The recipe's own by default.
+    """
+    from brandchoice.data.receipts.preparing import prepare
+
+    if out.suffix.lower() != ".parquet":
+        raise BrandChoiceError(f"A panel is a Parquet file, so end {out} in .parquet.")
+    check_outputs([recipe], out)
+    panel = prepare(recipe, data)
+    panel.save(out)
+    show(panel.audit if json else [panel.audit, f"Wrote {out}: {', '.join(panel.alternatives)}."], json)

@@ -1,0 +1,142 @@
+"""A household's draws of random coefficients, 64 at a time.
+
+Each of the design's E parameters has a latent value η = Σ θ[a] basis[a], where a basis row is 1, a
+household trait, or one of Q shaped standard normals. A link turns η into the coefficient.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.compiler import inlined, kernel
+from brandchoice.kernels.elementary import exp, log
+from brandchoice.kernels.hashing import random_bits
+
+LANES = 64
+NORMAL, UNIFORM, TRIANGULAR = 0, 1, 2  # shapes
+IDENTITY, EXP, NEGATIVE_EXP, CENSORED = 0, 1, 2, 3  # links
+POINT_BITS = 30
+# Logistic tails are heavier than any posterior's, which bounds the weights and sends the integrand
+# smoothly to zero at the edge of the unit cube, where Sobol points gain most.
+LOGISTIC_SCALE = 0.62
+
+
+class Mixing(NamedTuple):
+    theta: Floats  # (P)
+    latent: Ints  # (P) the η that each parameter adds to
+    basis: Ints  # (P) its row: 0 for 1, then the Q draws, then the traits
+    shape: Ints  # (Q)
+    link: Ints  # (E)
+    traits: Floats  # (H, T)
+
+
+class Proposal(NamedTuple):
+    """Importance sampling for z ~ N(0, I): z = centre + root t, with t logistic."""
+
+    points: Ints  # (Q, R) scrambled Sobol points
+    seed: int
+    keys: Ints  # (H) each household shifts the points by its own random bits
+    centre: Floats  # (H, Q)
+    root: Floats  # (H, Q, Q) lower triangular
+
+
+@kernel
+def propose(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Floats) -> None:
+    """z (Q, LANES), and the log of the normal density over the proposal's, divided by R."""
+    points, root, dimensions = proposal.points, proposal.root, len(z)
+    stream, at = random_bits(random_bits(proposal.seed, 0), proposal.keys[h]), uint64(block * LANES)
+    constant = -log(float(points.shape[1]))
+    for q in range(dimensions):
+        constant += log(root[h, q, q] * LOGISTIC_SCALE / math.sqrt(2 * math.pi))
+    for r in range(LANES):
+        log_weight[r] = constant
+    for q in range(dimensions):
+        shift = np.int32(random_bits(stream, q) >> uint64(64 - POINT_BITS))
+        for r in range(uint64(LANES)):
+            u = ((points[q, at + r] ^ shift) + 0.5) * 2.0**-POINT_BITS
+            below, above = log(u), log(1.0 - u)
+            z[q, r] = LOGISTIC_SCALE * (below - above)
+            log_weight[r] -= below + above
+    for q in range(dimensions - 1, -1, -1):  # downwards, so that t is still there for each row
+        middle, own = proposal.centre[h, q], root[h, q, q]
+        for r in range(LANES):
+            z[q, r] = middle + own * z[q, r]
+        for d in range(q):
+            share = root[h, q, d]
+            for r in range(LANES):
+                z[q, r] += share * z[d, r]
+        for r in range(LANES):
+            log_weight[r] -= 0.5 * z[q, r] * z[q, r]
+
+
+@inlined
+def _shaped(shape: int, z: float) -> float:
+    """A standard normal as a uniform or triangular variable on [-1, 1]."""
+    if shape == UNIFORM:
+        return math.erf(z / math.sqrt(2.0))
+    return math.copysign(1.0 - math.sqrt(math.erfc(abs(z) / math.sqrt(2.0))), z)
+
+
+@kernel
+def link_draws(mixing: Mixing, h: int, z: Floats, basis: Floats, jets: Floats) -> None:
+    """Fills basis (1 + Q + T, R), and jets[3e : 3e + 3] with coefficient e and two derivatives by its η."""
+    dimensions, lanes = z.shape
+    for r in range(lanes):
+        basis[0, r] = 1.0
+    for q in range(dimensions):
+        shape = mixing.shape[q]
+        if shape == NORMAL:
+            for r in range(lanes):
+                basis[1 + q, r] = z[q, r]
+        else:
+            for r in range(lanes):
+                basis[1 + q, r] = _shaped(shape, z[q, r])
+    for t in range(mixing.traits.shape[1]):
+        for r in range(lanes):
+            basis[1 + dimensions + t, r] = mixing.traits[h, t]
+    for e in range(len(mixing.link)):
+        for r in range(lanes):
+            jets[3 * e, r], jets[3 * e + 1, r], jets[3 * e + 2, r] = 0.0, 1.0, 0.0
+    for a in range(len(mixing.theta)):
+        row, source, size = uint64(3 * mixing.latent[a]), uint64(mixing.basis[a]), mixing.theta[a]
+        for r in range(lanes):
+            jets[row, r] += size * basis[source, r]
+    for e in range(len(mixing.link)):
+        if mixing.link[e] == CENSORED:
+            for r in range(lanes):
+                jets[3 * e + 1, r] = 1.0 if jets[3 * e, r] > 0.0 else 0.0
+                jets[3 * e, r] *= jets[3 * e + 1, r]
+        elif mixing.link[e] != IDENTITY:
+            sign = 1.0 if mixing.link[e] == EXP else -1.0
+            for r in range(lanes):
+                value = sign * exp(jets[3 * e, r] if jets[3 * e, r] < 100.0 else 100.0)
+                jets[3 * e, r], jets[3 * e + 1, r], jets[3 * e + 2, r] = value, value, value
+
+
+@kernel
+def propose_all(proposal: Proposal, z: Floats, log_weight: Floats) -> None:
+    """`propose` for every household and block: z (H, Q, R) and log_weight (H, R)."""
+    part, weights = np.empty((z.shape[1], LANES)), np.empty(LANES)
+    for h in range(len(z)):
+        for block in range(z.shape[2] // LANES):
+            propose(proposal, h, block, part, weights)
+            for r in range(LANES):
+                log_weight[h, block * LANES + r] = weights[r]
+                for q in range(len(part)):
+                    z[h, q, block * LANES + r] = part[q, r]
+
+
+@kernel
+def link_all(mixing: Mixing, z: Floats, out: Floats) -> None:
+    """out (H, E, R): the coefficients at z (H, Q, R)."""
+    households, dimensions, lanes = z.shape
+    basis = np.empty((1 + dimensions + mixing.traits.shape[1], lanes))
+    jets = np.empty((3 * len(mixing.link), lanes))
+    for h in range(households):
+        link_draws(mixing, h, z[h], basis, jets)
+        for e in range(len(mixing.link)):
+            for r in range(lanes):
+                out[h, e, r] = jets[3 * e, r]

@@ -1,0 +1,172 @@
+"""Simulates households' choices in sequence, so that each draw feeds their history terms."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.compiler import inlined, kernel
+from brandchoice.kernels.elementary import exp, log
+from brandchoice.kernels.hashing import random_bits
+from brandchoice.kernels.lanes import lane_odds, lane_utilities
+from brandchoice.kernels.logit import ABSENT
+from brandchoice.kernels.smoothing import step
+
+
+class Feedback(NamedTuple):
+    """F filters of past choices, as in `smooth_choices`, each padded to L levels."""
+
+    level_of: Ints  # (F, J + 1)
+    centre: Floats  # (F, L)
+    damping: Floats  # (F)
+    lag: Ints  # (F) 1 feeds in the purchase just made, 2 the one before, and so on
+    initial: Floats  # (F, 2, H, L) the start is the first plus γ times the second
+    span: Ints  # (F, H, 2) the first known purchase to smooth, and the first simulated one
+    bought: Ints  # (F, m) known purchases, already lagged
+    amount: Floats  # (F, m)
+    gate: Floats  # (F, W, n) how much a simulated purchase of each slot feeds in
+    multiplier: Floats  # (F, W, n)
+
+
+class Tastes(NamedTuple):
+    """The coefficients on each of R paths, for each household or (first axis of length 1) for all."""
+
+    coef: Floats  # (H, all columns, R), with zero for the columns that feed back
+    strength: Floats  # (H, F, R)
+    gamma: Floats  # (H, F, R)
+    nest_of: Ints  # (J + 1)
+    nest: Floats  # (nests, R) λ; no rows for a model without nests
+
+
+class Ledger(NamedTuple):
+    """What the paths add to. Arrays with no rows are skipped."""
+
+    weight: Floats  # (n)
+    period: Ints  # (n)
+    value: Floats  # (W, n) the revenue from one purchase
+    units: Floats  # (periods, J + 1, R) expected purchases given each path's past, which is less noisy
+    revenue: Floats  # (periods, J + 1, R)
+    probability: Floats  # (W, n) summed over paths
+    picks: Ints  # (n, R) the alternatives drawn
+
+
+@kernel
+def simulate_paths(
+    static: Floats,
+    dynamic: Floats,
+    alternative: Ints,
+    start: Ints,
+    keys: Ints,
+    seed: int,
+    feedback: Feedback,
+    tastes: Tastes,
+    ledger: Ledger,
+) -> None:
+    """Draws R paths through each household's n occasions. A draw depends only on the seed, the
+    household's key, the step and the path, so two runs share their random numbers."""
+    slots, lanes, (n_filters, n_levels) = len(alternative), tastes.coef.shape[2], feedback.centre.shape
+    level_of, centre, gate, multiplier = (
+        feedback.level_of,
+        feedback.centre,
+        feedback.gate,
+        feedback.multiplier,
+    )
+    units, revenue, value = ledger.units, ledger.revenue, ledger.value
+    state, v = np.zeros((n_filters, n_levels + 1, lanes)), np.empty((slots, lanes))
+    top, total, left, amount = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
+    bought, pick = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    memory = 1
+    for f in range(n_filters):
+        memory = max(memory, feedback.lag[f])
+    recent = np.empty((memory, lanes), np.int64)  # slots, in a ring
+    for h in range(len(keys)):
+        own = h if len(tastes.coef) > 1 else 0
+        coef, strength, gamma = tastes.coef[own], tastes.strength[own], tastes.gamma[own]
+        for f in range(n_filters):
+            for k in range(n_levels):
+                for r in range(lanes):
+                    state[f, k, r] = feedback.initial[f, 0, h, k] + gamma[f, r] * feedback.initial[f, 1, h, k]
+            for t in range(feedback.span[f, h, 0], feedback.span[f, h, 1]):
+                for r in range(lanes):
+                    bought[r], amount[r] = feedback.bought[f, t], feedback.amount[f, t]
+                _feed(state, f, bought, amount, centre, gamma, feedback.damping[f])
+        stream = random_bits(random_bits(seed, 0), keys[h])
+        for i in range(start[h], start[h + 1]):
+            done = i - start[h]
+            lane_utilities(static, dynamic, alternative, i, coef, v, lanes)
+            for f in range(n_filters):
+                for j in range(slots):
+                    k, scale = level_of[f, alternative[j, i]], multiplier[f, j, i]
+                    for r in range(lanes):
+                        v[j, r] += scale * strength[f, r] * state[f, k, r]
+            if len(tastes.nest):
+                _nest_utilities(v, alternative, i, tastes.nest_of, tastes.nest)
+            lane_odds(v, top, total, lanes)
+            for r in range(lanes):
+                bits = random_bits(stream, done * lanes + r)
+                left[r], total[r], pick[r] = (bits >> uint64(11)) * 2.0**-53, 1.0 / total[r], 0
+            weight, period = ledger.weight[i], ledger.period[i]
+            for j in range(slots):
+                a = alternative[j, i]
+                for r in range(lanes):
+                    v[j, r] *= total[r]
+                    pick[r] = j if left[r] >= 0.0 and v[j, r] > 0.0 else pick[r]
+                    left[r] -= v[j, r]
+                if len(units):
+                    sale = weight * value[j, i]
+                    for r in range(lanes):
+                        units[period, a, r] += weight * v[j, r]
+                        revenue[period, a, r] += sale * v[j, r]
+                if len(ledger.probability):
+                    summed = 0.0
+                    for r in range(lanes):
+                        summed += v[j, r]
+                    ledger.probability[j, i] += summed
+            for r in range(lanes):
+                recent[done % memory, r] = pick[r]
+            if len(ledger.picks):
+                for r in range(lanes):
+                    ledger.picks[i, r] = alternative[pick[r], i]
+            for f in range(n_filters):
+                back = feedback.lag[f] - 1
+                if done >= back:
+                    row = (done - back) % memory
+                    for r in range(lanes):
+                        j = recent[row, r]
+                        bought[r], amount[r] = level_of[f, alternative[j, i - back]], gate[f, j, i - back]
+                else:
+                    t = feedback.span[f, h, 1] + done
+                    for r in range(lanes):
+                        bought[r], amount[r] = feedback.bought[f, t], feedback.amount[f, t]
+                _feed(state, f, bought, amount, centre, gamma, feedback.damping[f])
+
+
+@inlined
+def _feed(
+    state: Floats, f: int, bought: Ints, amount: Floats, centre: Floats, gamma: Floats, damping: float
+) -> None:
+    for k in range(centre.shape[1]):
+        shift = centre[f, k]
+        for r in range(len(bought)):
+            u = (amount[r] if bought[r] == k else 0.0) - shift
+            state[f, k, r] = step(state[f, k, r], u, gamma[f, r], damping)
+
+
+@kernel
+def _nest_utilities(v: Floats, alternative: Ints, i: int, nest_of: Ints, nest: Floats) -> None:
+    """Replaces v with v/λ + (λ - 1) I, whose plain logit is the nested one. I = log Σ exp(v/λ) by nest."""
+    slots, lanes = v.shape
+    top, total = np.full(nest.shape, ABSENT), np.zeros(nest.shape)
+    for stage in range(3):
+        for j in range(slots):
+            m = nest_of[alternative[j, i]]
+            if m < len(nest):
+                for r in range(lanes):
+                    if stage == 0:
+                        v[j, r] /= nest[m, r]
+                        top[m, r] = max(top[m, r], v[j, r])
+                    elif stage == 1:
+                        total[m, r] += exp(v[j, r] - top[m, r])
+                    else:
+                        v[j, r] += (nest[m, r] - 1.0) * (top[m, r] + log(total[m, r]))

@@ -1,0 +1,241 @@
+"""The latent-class logit: each household belongs to one of a few classes, each with its own logit."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from brandchoice.arrays import Floats
+from brandchoice.errors import BrandChoiceError
+from brandchoice.models.likelihood import Component, Evaluation, Pilot
+from brandchoice.models.logit import by_design, choose, column_scores, column_sums, utility
+from brandchoice.models.mixture import Mixture, normalised
+from brandchoice.models.model import Model, Settings, refuse_wtp
+from brandchoice.options import names_of, settle, whole_number
+from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.design import Design, Named
+from brandchoice.terms.formula import Formula, read_formula
+from brandchoice.terms.loyalty import Loyalty
+from brandchoice.terms.parameters import Parameter, Parameters, check_count
+from brandchoice.terms.traits import code_traits
+
+MAX_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class LatentClass(Model):
+    """Classes are numbered from the largest.
+
+    Args:
+        common: The coefficients that all classes share. "const" stands for all brand constants.
+        separate_gamma: Give each class its own γ for each loyalty term.
+        membership: A formula of household variables that predict the class.
+        starts: How many random starts to climb from. By default, 20 per class.
+    """
+
+    classes: int
+    common: Sequence[str] = ()
+    separate_gamma: bool = False
+    membership: str = ""
+    starts: int | None = None
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            classes=whole_number("classes", self.classes, 1, MAX_CLASSES),
+            common=names_of("common", self.common),
+            separate_gamma=bool(self.separate_gamma),
+            starts=None if self.starts is None else whole_number("starts", self.starts, 1, 10_000),
+        )
+
+    @property
+    def household_formulas(self) -> list[Formula]:
+        return [read_formula(self.membership)]
+
+    def absorbs(self, feature: str) -> bool:
+        return feature in self.common or not any(name.startswith("const") for name in self.common)
+
+    def likelihood(self, design: Design, settings: Settings) -> "LatentClassLogit":
+        refuse_wtp(settings)
+        return LatentClassLogit(design, self, settings)
+
+
+class LatentClassLogit(Mixture):
+    may_run_away = True  # a class that never buys a brand is a finding, not a fault in the data
+
+    def __init__(self, design: Design, model: LatentClass, settings: Settings) -> None:
+        self.title, self.model = f"Latent-class logit, {model.classes} classes", model
+        self.traits = code_traits(model.household_formulas[0], design)
+        own = _class_specific(design, model)
+        check_count(model.classes * (sum(own) + len(self.traits)))
+        entries = [
+            entry for entry, separate in zip(design.parameters.entries, own, strict=True) if not separate
+        ]
+        self.index = np.tile(np.cumsum(np.logical_not(own)) - 1, (model.classes, 1))  # class, design's θ
+        for s in range(model.classes):
+            for at in np.flatnonzero(own):
+                entry = design.parameters.entries[at]
+                self.index[s, at] = len(entries)
+                entries.append(replace(entry, name=f"class{s + 1}:{entry.name}").held_if(settings.fixed))
+        self.own, self.first_membership = np.array(own), len(entries)
+        labels = ["membership", *(f"membership:{trait.name}" for trait in self.traits)]
+        entries += [
+            Parameter(f"class{s + 1}:{label}").held_if(settings.fixed)
+            for s in range(1, model.classes)
+            for label in labels
+        ]
+        self.labelled = any(
+            name.startswith("class") and name not in design.parameters.names for name in settings.fixed
+        )
+        super().__init__(design, Parameters(entries))
+
+    def _membership(self, theta: Floats) -> Floats:
+        """(S, 1 + T), with zeros for the first class."""
+        width = 1 + len(self.traits)
+        return np.vstack([np.zeros(width), theta[self.first_membership :].reshape(-1, width)])
+
+    def _log_prior(self, theta: Floats, chunk: Chunk) -> Floats:
+        """(S, H)."""
+        membership = self._membership(theta)
+        logits = membership[:, :1] + membership[:, 1:] @ chunk.traits.T
+        return logits - normalised(logits, 0)[1]
+
+    def _classes(self, theta: Floats, chunk: Chunk) -> list[tuple[Floats, Floats, Floats]]:
+        """Each class's dynamic columns, probabilities, and log probability of each choice."""
+        found: list[tuple[Floats, Floats, Floats]] = []
+        for own in theta[self.index]:
+            shared = found and not self.model.separate_gamma
+            dynamic = found[0][0] if shared else self.design.dynamic_columns(chunk, own)
+            found.append((dynamic, *choose(chunk, utility(chunk, dynamic, self.design.coefficients(own)))))
+        return found
+
+    def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
+        design, classes, weight = self.design, self._classes(theta, chunk), chunk.household_weight
+        log_prior = self._log_prior(theta, chunk)
+        posterior, values = normalised(log_prior + [chunk.per_household(logs) for _, _, logs in classes], 0)
+        prior, traits = np.exp(log_prior).T, np.column_stack([np.ones(len(weight)), chunk.traits])
+        hessian, spread = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
+        scores, members = np.zeros((len(weight), len(theta))), slice(self.first_membership, None)
+        for s, (index, (dynamic, p, logs)) in enumerate(zip(self.index, classes, strict=True)):
+            mass, own = weight * posterior[s], theta[index]
+            sums = column_sums(
+                chunk, dynamic, p, logs, chunk.per_occasion(mass), design.curved, design.n_columns
+            )
+            within = by_design(design, own, sums)
+            hessian[np.ix_(index, index)] += within.hessian
+            spread[index] = np.maximum(spread[index], within.spread_by_theta)
+            joining = ((np.eye(len(classes))[s] - prior)[:, 1:, None] * traits[:, None, :]).reshape(
+                len(weight), -1
+            )
+            choosing = (
+                column_scores(chunk, dynamic, chunk.residual(p), True, design.n_columns) @ within.jacobian
+            )
+            both, places = np.hstack([choosing, joining]), np.append(index, np.arange(len(theta))[members])
+            hessian[np.ix_(places, places)] += both.T @ (both * mass[:, None])
+            hessian[members, members] -= joining.T @ (joining * (weight * prior[:, s])[:, None])
+            scores[:, places] += both * posterior[s][:, None]
+        weighted = scores * weight[:, None]
+        spread[members] = np.tile(np.abs(traits).max(axis=0), len(classes) - 1)
+        return Evaluation(
+            float(weight @ values), weighted.sum(axis=0), hessian - scores.T @ weighted, spread
+        ), weighted
+
+    def report(self, theta: np.ndarray) -> Named:
+        design, common, separate = self.design, {}, {}
+        for s, index in enumerate(self.index):
+            for name, value in design.report(theta[index]).items():
+                if self.own[design.parameters.position[name.removesuffix(".delta")]]:
+                    separate[f"class{s + 1}:{name}"] = value
+                else:
+                    common[name] = value
+        members = slice(self.first_membership, None)
+        return common | separate | dict(zip(self.parameters.names[members], theta[members], strict=True))
+
+    def segments(self, theta: np.ndarray) -> dict[str, Named]:
+        return {f"class{s + 1}:": self.design.report(theta[index]) for s, index in enumerate(self.index)}
+
+    def starts(self, pilot: Pilot, random: np.random.Generator) -> list[Floats]:
+        """The plain logit with each class pushed in a random direction, by a little or a lot."""
+        linear = self.own & (np.arange(len(self.own)) < self.design.n_linear)
+        count, starts = (
+            self.model.starts or (20 * len(self.index) if len(self.index) > 1 else len(pilot.thetas)),
+            [],
+        )
+        for k in range(count):
+            theta, origin = self.parameters.start, pilot.thetas[k % len(pilot.thetas)]
+            size = (0.3, 0.7, 1.2)[k % 3] * linear * (len(self.index) > 1)
+            for index in self.index:
+                # With their own γ, classes also start from different parts of its range.
+                mine = (
+                    pilot.thetas[random.integers(len(pilot.thetas))]
+                    if self.model.separate_gamma and k
+                    else origin
+                )
+                theta[index] = np.where(self.own, mine, origin) + size * pilot.units * random.normal(
+                    size=len(index)
+                )
+            starts.append(theta)
+        return starts
+
+    def class_sizes(self, theta: Floats, chunk: Chunk) -> Floats:
+        return np.exp(self._log_prior(theta, chunk)) @ chunk.household_weight
+
+    def relabelled(self, theta: Floats, order: np.ndarray) -> Floats:
+        arranged, membership = theta.copy(), self._membership(theta)[order]
+        arranged[self.index] = theta[self.index[order]]
+        arranged[self.first_membership :] = (membership - membership[0])[1:].ravel()
+        return arranged
+
+    def typical_theta(self, theta: Floats) -> Floats:
+        return theta[self.index[0]]
+
+    def posterior(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
+        logs = self._log_prior(theta, chunk) + [
+            chunk.per_household(each[2]) for each in self._classes(theta, chunk)
+        ]
+        own = theta[self.index].T
+        return np.broadcast_to(own, (chunk.n_households, *own.shape)), normalised(logs, 0)[0].T
+
+    def household_thetas(
+        self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
+    ) -> Floats:
+        lanes, places = thetas.shape[1], random.random((chunk.n_households, 1))
+        chosen = np.empty((chunk.n_households, lanes), np.int64)
+        for r, theta in enumerate(thetas.T):
+            if r == 0 or (theta != thetas[:, r - 1]).any():
+                below = self.class_probabilities(theta, chunk, past).cumsum(axis=1)[:, :-1]
+            chosen[:, r] = ((places + r * 0.6180339887498949) % 1 >= below).sum(axis=1)
+        return thetas[self.index][chosen, :, np.arange(lanes)].transpose(0, 2, 1)
+
+    def class_probabilities(self, theta: Floats, chunk: Chunk, past: Chunk | None) -> Floats:
+        """(H, S), given the purchases in `past` for those households that have some."""
+        probabilities = np.exp(self._log_prior(theta, chunk)).T
+        if past is not None:
+            probabilities[np.searchsorted(chunk.keys, past.keys)] = self.posterior(theta, past)[1]
+        return probabilities
+
+    def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
+        classes, logs = self._classes(theta, chunk), chunk.per_occasion(self._log_prior(theta, chunk))
+        if conditional:
+            logs += chunk.before_each(np.array([each[2] for each in classes]))
+        for weight, own, (_, p, _) in zip(normalised(logs, 0)[0], theta[self.index], classes, strict=True):
+            yield Component(weight, own, p)
+
+
+def _class_specific(design: Design, model: LatentClass) -> list[bool]:
+    """For each of the design's parameters, whether each class has its own."""
+    common = {at for name in model.common for at in design.positions_named(name)}
+    own = [
+        entry.free and at not in common and not entry.smoothing
+        for at, entry in enumerate(design.parameters.entries)
+    ]
+    for each in design.dynamic:
+        if model.separate_gamma and isinstance(each.term, Loyalty) and design.parameters.free[each.gammas[0]]:
+            if each.position in common:
+                raise BrandChoiceError(
+                    f"With separate_gamma, `{each.feature.name}` can't be common: its size depends on γ."
+                )
+            own[each.gammas[0]] = each.gammas[0] not in common
+    if not any(own):
+        raise BrandChoiceError("The classes need at least one coefficient that isn't common or fixed.")
+    return own

@@ -1,0 +1,93 @@
+"""Several fits side by side."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from brandchoice.errors import BrandChoiceError
+from brandchoice.estimation.result import Fit
+from brandchoice.report.tables import latex_table, markdown_table, number, text_table
+
+MEASURES = {
+    "log_likelihood": "Log-likelihood",
+    "n_parameters": "Parameters",
+    "aic": "AIC",
+    "bic": "BIC",
+    "u_squared": "U²",
+    "n_occasions": "Purchases",
+    "n_households": "Households",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    fits: dict[str, Fit]
+
+    def _cells(self) -> tuple[list[str], list[list[str]]]:
+        fits, rows = list(self.fits.values()), []
+        coef, se = [fit.coef for fit in fits], [fit.se for fit in fits]
+        for term in dict.fromkeys(term for each in coef for term in each):
+            errors = [number(each.get(term, math.nan), 3) for each in se]
+            rows += [
+                [term, *(number(each.get(term)) for each in coef)],
+                ["", *(e and f"({e})" for e in errors)],
+            ]
+        rows += [[label, *(number(getattr(fit, key), 3) for fit in fits)] for key, label in MEASURES.items()]
+        return ["", *self.fits], [*rows, ["Errors", *(fit.errors for fit in fits)]]
+
+    def _notes(self) -> list[str]:
+        same = len({(fit.n_occasions, fit.n_households) for fit in self.fits.values()}) == 1
+        return (
+            [] if same else ["These fits are of different purchases, so their likelihoods can't be compared."]
+        )
+
+    def text(self) -> str:
+        return "\n\n".join([text_table(*self._cells()), *self._notes()])
+
+    def markdown(self) -> str:
+        return "\n\n".join([markdown_table(*self._cells()), *self._notes()])
+
+    def latex(self) -> str:
+        return "\n\n".join([latex_table(*self._cells()), *self._notes()])
+
+    def tidy(self) -> pl.DataFrame:
+        return pl.concat(
+            fit.tidy().select(pl.lit(name).alias("model"), pl.all()) for name, fit in self.fits.items()
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: fit.to_dict() for name, fit in self.fits.items()}
+
+    __repr__ = text
+    _repr_markdown_ = markdown
+
+
+def compare(fits: Mapping[str, Fit] | Sequence[Fit]) -> Comparison:
+    """A table of estimates with their errors, and measures of fit. Give a list, or a dict by name."""
+    listed = {f"({at})": fit for at, fit in enumerate(fits, 1)} if isinstance(fits, Sequence) else fits
+    if not (isinstance(listed, Mapping) and listed and all(isinstance(fit, Fit) for fit in listed.values())):
+        raise BrandChoiceError("Give a list of fits, or a dict of them by name.")
+    return Comparison({str(name): fit for name, fit in listed.items()})
+
+
+def maketables_coefficients(fit: Fit) -> Any:
+    import pandas as pd
+
+    table = fit.tidy()
+    names = {"b": "estimate", "se": "std_error", "t": "z", "p": "p_value", "ci95l": "low", "ci95u": "high"}
+    index = pd.Index(table["term"].to_list(), name="Coefficient")
+    return pd.DataFrame({theirs: table[ours].to_numpy() for theirs, ours in names.items()}, index=index)
+
+
+def maketables_statistic(fit: Fit, key: str) -> Any:
+    names = {
+        "N": "n_occasions",
+        "ll": "log_likelihood",
+        "pseudo_r2": "u_squared",
+        "n_clusters": "n_households",
+        "se_type": "errors",
+    }
+    return getattr(fit, names.get(key, key)) if key in names or key in MEASURES else None

@@ -1,0 +1,54 @@
+"""Household variables, for class membership and for the means of random coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from brandchoice.arrays import Floats
+from brandchoice.errors import BrandChoiceError
+from brandchoice.terms.design import Design
+from brandchoice.terms.features import Feature, code_features
+from brandchoice.terms.formula import Formula
+from brandchoice.terms.grid import Grid
+from brandchoice.terms.lags import InitialShare
+
+
+@dataclass(frozen=True)
+class Trait:
+    name: str
+    feature: Feature
+    alternative: int | None = None  # whose initial share it is
+
+
+def code_traits(formula: Formula, design: Design) -> list[Trait]:
+    traits = []
+    for feature in code_features(formula, design.survey, design.alternatives[design.base], False):
+        if feature.history is None:
+            traits.append(Trait(feature.name, feature))
+        elif isinstance(feature.history, InitialShare) and feature.history.at is None and not feature.factors:
+            others = [(j, name) for j, name in enumerate(design.alternatives) if j != design.base]
+            traits += [Trait(f"{feature.name}[{name}]", feature, j) for j, name in others]
+        else:
+            raise BrandChoiceError(
+                f"`{feature.name}` can't describe a household. Use household columns, `first()` or `initial_share()`."
+            )
+    return traits
+
+
+def trait_values(traits: list[Trait], design: Design, grid: Grid) -> Floats:
+    """(H, T)."""
+    table, owner = np.empty((len(grid.span), len(traits))), grid.modelled(grid.owner)
+    for column, trait in zip(table.T, traits, strict=True):
+        if isinstance(trait.feature.history, InitialShare):
+            column[:] = trait.feature.history.shares(grid)[:, trait.alternative]
+            continue
+        values = trait.feature.multiplier(grid, design.survey)
+        column[owner] = values[grid.modelled(grid.chosen), np.arange(len(owner))]
+        varies = ((values != column[owner]) & grid.modelled(grid.offered)).any(axis=0)
+        if varies.any():
+            place = grid.sample.panel.place(int(grid.modelled(grid.occasion)[varies.argmax()]))
+            raise BrandChoiceError(
+                f"`{trait.name}` varies within a household (see {place}), so it can't describe one. "
+                "Use its first or its average value."
+            )
+    return table
