@@ -28,7 +28,7 @@ TERMS = [
 def columns(panel, term, **options):
     """(K, J, n) every column that the kernels see."""
     with open_problem(panel, Specification(term, **options)) as problem:
-        design, [chunk] = problem.likelihood.design, problem.households.chunks
+        design, [chunk] = problem.likelihood.design, problem.total(lambda chunk: [chunk])
         return np.concatenate([chunk.static, design.dynamic_columns(chunk, design.parameters.start)])
 
 

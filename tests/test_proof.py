@@ -82,11 +82,15 @@ def test_other_starts(thorough):
         return f"price + feat + loyalty(start='{start}'{f', gamma_pre={pre}' if pre else ''})"
 
     def make(seed):
-        return random_toy(seed, shortest=9, fewest=4)
+        """If every household's own start is the same, the limit at γ = 1 can't be shown: see docs/maxima.md."""
+        data, (start, pre) = random_toy(seed, shortest=9, fewest=4), OWN_STARTS[seed % 5]
+        differ = np.ptp(plain.loyalty(data, 1.0, start, 2, pre)[data.position == 2], axis=0).any()
+        return data if differ or start == "market" else make(seed + 10_000)
 
     for seed, data, fit in fits(500 if thorough else 15, make, formula, warmup=2):
         start, pre = OWN_STARTS[seed % 5]
-        values = plain.profile(data, [plain.loyalty(data, GRID, start, 2, pre)], warmup=2)
+        columns = plain.loyalty(data, GRID, start, 2, pre)
+        values = plain.profile(data, [columns], warmup=2)
         check_bound(seed, fit, values)
         check_none_missed(seed, fit, values)
 

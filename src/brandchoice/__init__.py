@@ -8,12 +8,23 @@ if TYPE_CHECKING:
     from brandchoice.analysis.hypotheses import test_gamma as test_gamma
     from brandchoice.analysis.hypotheses import test_no_loyalty as test_no_loyalty
     from brandchoice.analysis.lag_weights import lag_weights as lag_weights
+    from brandchoice.analysis.market import Change as Change
+    from brandchoice.analysis.prediction import predict as predict
+    from brandchoice.analysis.prediction import shares as shares
+    from brandchoice.analysis.pricing import best_prices as best_prices
+    from brandchoice.analysis.response import elasticities as elasticities
+    from brandchoice.analysis.response import lifts as lifts
+    from brandchoice.analysis.response import switching as switching
+    from brandchoice.analysis.scenarios import scenario as scenario
     from brandchoice.analysis.simulation import simulate as simulate
     from brandchoice.analysis.starts import compare_starts as compare_starts
     from brandchoice.analysis.state_dependence import test_state_dependence as test_state_dependence
     from brandchoice.analysis.surfaces import beta_curve as beta_curve
     from brandchoice.analysis.surfaces import beta_surface as beta_surface
     from brandchoice.analysis.surfaces import start_surface as start_surface
+    from brandchoice.analysis.validation import validate as validate
+    from brandchoice.data.dataset import Dataset as Dataset
+    from brandchoice.data.dataset import scan as scan
     from brandchoice.data.panel import Panel as Panel
     from brandchoice.data.reading import read as read
     from brandchoice.data.receipts.preparing import prepare as prepare
@@ -26,6 +37,9 @@ if TYPE_CHECKING:
     from brandchoice.models.mixed import Mixed as Mixed
     from brandchoice.models.nested import Nested as Nested
     from brandchoice.report.comparison import compare as compare
+    from brandchoice.report.decision_plots import plot_prices as plot_prices
+    from brandchoice.report.decision_plots import plot_scenario as plot_scenario
+    from brandchoice.report.decision_plots import plot_validation as plot_validation
     from brandchoice.report.export import write_table as write_table
     from brandchoice.report.likelihood_plots import plot_lag_weights as plot_lag_weights
     from brandchoice.report.likelihood_plots import plot_surface as plot_surface
@@ -36,12 +50,23 @@ _HOMES = {
     "test_gamma": "analysis.hypotheses",
     "test_no_loyalty": "analysis.hypotheses",
     "lag_weights": "analysis.lag_weights",
+    "Change": "analysis.market",
+    "predict": "analysis.prediction",
+    "shares": "analysis.prediction",
+    "best_prices": "analysis.pricing",
+    "elasticities": "analysis.response",
+    "lifts": "analysis.response",
+    "switching": "analysis.response",
+    "scenario": "analysis.scenarios",
     "simulate": "analysis.simulation",
     "compare_starts": "analysis.starts",
     "test_state_dependence": "analysis.state_dependence",
     "beta_curve": "analysis.surfaces",
     "beta_surface": "analysis.surfaces",
     "start_surface": "analysis.surfaces",
+    "validate": "analysis.validation",
+    "Dataset": "data.dataset",
+    "scan": "data.dataset",
     "Panel": "data.panel",
     "read": "data.reading",
     "prepare": "data.receipts.preparing",
@@ -54,6 +79,9 @@ _HOMES = {
     "Mixed": "models.mixed",
     "Nested": "models.nested",
     "compare": "report.comparison",
+    "plot_prices": "report.decision_plots",
+    "plot_scenario": "report.decision_plots",
+    "plot_validation": "report.decision_plots",
     "write_table": "report.export",
     "plot_lag_weights": "report.likelihood_plots",
     "plot_surface": "report.likelihood_plots",

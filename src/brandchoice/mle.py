@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -93,22 +92,14 @@ class _Function:
                 steps[i] /= 2
         return steps
 
-    def _differences(self, x: Floats, steps: Floats) -> Floats:
-        """(1 + n, n) the gradient above the Hessian, by central differences."""
-        moves = np.diag(steps)
-        up, down = (np.array([self(x + sign * move) for move in moves]) for sign in (1, -1))
-        hessian = np.diag((up - 2 * self(x) + down) / steps**2)
-        for i, j in combinations(range(len(x)), 2):
-            corners = sum(a * b * self(x + a * moves[i] + b * moves[j]) for a in (1, -1) for b in (1, -1))
-            hessian[i, j] = hessian[j, i] = corners / (4 * steps[i] * steps[j])
-        return np.vstack([(up - down) / (2 * steps), hessian])
-
     def derivatives(self, x: Floats) -> Evaluation:
         """By Richardson extrapolation. What is within its own error of zero is zero."""
         steps = self._steps(x)
         centre = np.clip(x, self.lower + steps, self.upper - steps)
         with np.errstate(invalid="ignore"):
-            coarse, fine = self._differences(centre, steps), self._differences(centre, steps / 2)
+            coarse, fine = (
+                np.vstack(optimality.central_differences(self, centre, h)[1:]) for h in (steps, steps / 2)
+            )
             best = (4 * fine - coarse) / 3
             rounding = 1e-14 * abs(self(centre)) / (np.append(1.0, steps)[:, None] * steps)
             best = np.where(np.abs(best) > np.abs(fine - coarse) + rounding, best, 0.0)

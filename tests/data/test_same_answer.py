@@ -171,7 +171,6 @@ def test_a_panel_is_immutable():
 
 @pytest.mark.parametrize("kind", TEXTS)
 def test_files_too_large_to_hold_twice(tmp_path, monkeypatch, kind):
-    for module in ("delimited", "sources"):
-        monkeypatch.setattr(f"brandchoice.data.{module}.ENCODING_BYTES", 1001)
+    monkeypatch.setattr("brandchoice.data.sources.LARGE_FILE", 10)
     (tmp_path / "data [1].csv").write_bytes(TEXTS[kind](FRAME))
     assert content(read(tmp_path / "data [1].csv", **LONG)) == RIGHT

@@ -10,7 +10,7 @@ from brandchoice.estimation.households import Threads
 from brandchoice.estimation.result import Fit
 from brandchoice.models.latent_class import LatentClassLogit
 from brandchoice.models.mixture import Mixture
-from brandchoice.terms.grid import Grid, Sample
+from brandchoice.terms.grid import Grid, Sample, nothing_to_model
 
 
 def posterior(fit: Fit, panel: Panel | None = None) -> pl.DataFrame:
@@ -42,6 +42,8 @@ def posterior(fit: Fit, panel: Panel | None = None) -> pl.DataFrame:
                 }
         return pl.DataFrame(columns)
 
-    sample = Sample.of(panel, fit.specification.warmup, fit.specification.period).nonempty()
+    sample = Sample.of(panel, fit.specification.warmup, fit.specification.period)
+    if (sample.span[:, 1] == sample.span[:, 2]).all():
+        raise nothing_to_model()
     with Threads() as threads:
         return pl.concat(threads.map(describe, sample.grids(1 << 12)), how="diagonal")

@@ -14,6 +14,7 @@ from scipy.special import chdtrc
 
 from brandchoice.analysis.fitted import data_of, loyalty_term, require_plain_logit
 from brandchoice.arrays import Floats
+from brandchoice.data.arrays import ranges
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.fitting import open_problem
@@ -26,7 +27,6 @@ from brandchoice.models.logit import by_theta, choose, column_scores, linear_log
 from brandchoice.options import whole_number
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Dynamic
-from brandchoice.terms.grid import ranges
 from brandchoice.terms.lags import MAX_LAGS
 from brandchoice.terms.loyalty import Loyalty
 

@@ -1,17 +1,16 @@
 """Sets a model and some households up for `simulate_paths`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from brandchoice.arrays import Floats, Ints
+from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.kernels.paths import Feedback, Ledger, Tastes, simulate_paths
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design
 from brandchoice.terms.features import Feature
 from brandchoice.terms.grid import Grid, Sample
-from brandchoice.terms.history import Echo
 
 
 @dataclass(frozen=True)
@@ -27,18 +26,30 @@ class Stage:
 
     @classmethod
     def of(cls, likelihood: Likelihood, theta: Floats, grid: Grid) -> "Stage":
-        design, chunk = likelihood.design, likelihood.pack(grid)
-        typical = likelihood.typical_theta(theta)
-        history = [(feature, feature.history) for feature in design.features if feature.history]
-        found = [
-            (feature, term.echo(grid, typical[design.gammas_of(term)].tolist())) for feature, term in history
-        ]
-        echoes = [(feature, echo) for feature, echo in found if echo]
-        dynamic = design.dynamic_columns(chunk, typical)
-        for each in design.dynamic:
-            if any(each.feature is feature for feature, _ in echoes):
-                dynamic[each.rows] = 0.0  # which the kernel skips
-        return cls(likelihood, typical, chunk, dynamic, [f for f, _ in echoes], _stack(design, grid, echoes))
+        design, chunk, typical = likelihood.design, likelihood.pack(grid), likelihood.typical_theta(theta)
+        fed = [feature for feature in design.features if feature.history and feature.history.feeds_back]
+        return cls(
+            likelihood,
+            typical,
+            chunk,
+            _unfed(design, chunk, typical),
+            fed,
+            _feedback(design, grid, typical, fed),
+        )
+
+    def edited(self, grid: Grid, offered: Bools) -> "Stage":
+        """The same households on other shelves."""
+        design, edits = self.likelihood.design, set(grid.edits)
+        chunk = design.repack(self.chunk, grid) if edits else self.chunk
+        if offered is not chunk.offered:
+            chunk = replace(
+                chunk, alternative=np.where(offered, chunk.alternative, np.uint16(grid.n_alternatives))
+            )
+        stale = any(each.feature.columns & edits for each in design.dynamic)
+        dynamic = _unfed(design, chunk, self.theta) if stale else self.dynamic
+        stale = any(feature.columns & edits for feature in self.fed)
+        feedback = _feedback(design, grid, self.theta, self.fed) if stale else self.feedback
+        return replace(self, chunk=chunk, dynamic=dynamic, feedback=feedback)
 
     def tastes(self, thetas: Floats, own: Floats) -> Tastes:
         """From the model's θ (P, R) and the design's θ (H or 1, P', R) of each household."""
@@ -64,22 +75,28 @@ class Stage:
         flat = np.empty((0, 0))
         return Ledger(self.chunk.weight, periods, flat, nothing, nothing, flat, np.empty((0, 0), np.int32))
 
-    def play(self, tastes: Tastes, seed: int, ledger: Ledger) -> None:
+    def play(self, tastes: Tastes, seed: int, ledger: Ledger, shared_luck: bool = False) -> None:
         chunk = self.chunk
         simulate_paths(
-            chunk.static,
-            self.dynamic,
-            chunk.alternative,
-            chunk.start,
-            chunk.keys,
-            seed,
-            self.feedback,
-            tastes,
-            ledger,
-        )
+            chunk.static, self.dynamic, chunk.alternative, chunk.start, chunk.keys, seed, shared_luck,
+            self.feedback, tastes, ledger,
+        )  # fmt: skip
 
 
-def _stack(design: Design, grid: Grid, echoes: list[tuple[Feature, Echo]]) -> Feedback:
+def _unfed(design: Design, chunk: Chunk, theta: Floats) -> Floats:
+    """The dynamic columns, with zeros, which the kernel skips, for those that it works out itself."""
+    if all(each.term.feeds_back for each in design.dynamic):
+        return np.zeros((design.n_dynamic, *chunk.alternative.shape))
+    dynamic = design.dynamic_columns(chunk, theta)
+    for each in design.dynamic:
+        dynamic[each.rows] *= not each.term.feeds_back
+    return dynamic
+
+
+def _feedback(design: Design, grid: Grid, theta: Floats, fed: list[Feature]) -> Feedback:
+    echoes = [
+        (f, f.history.echo(grid, theta[design.gammas_of(f.history)].tolist())) for f in fed if f.history
+    ]
     filters, households = [echo.filter for _, echo in echoes], len(grid.span)
     count, levels = len(filters), max((len(each.centre) for each in filters), default=0)
     cells, purchases = grid.modelled(grid.alternative).shape, len(grid.occasion)

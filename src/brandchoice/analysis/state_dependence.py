@@ -7,6 +7,7 @@ import numpy as np
 
 from brandchoice.analysis.fitted import data_of
 from brandchoice.analysis.hypotheses import sequential_p_value
+from brandchoice.data.arrays import ranges
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.fitting import find_maxima, open_problem
@@ -19,7 +20,7 @@ from brandchoice.estimation.specification import Specification
 from brandchoice.models.mixed import Mixed
 from brandchoice.models.mixed_likelihood import MixedLogit
 from brandchoice.options import whole_number
-from brandchoice.terms.grid import Sample, ranges
+from brandchoice.terms.grid import Sample
 from brandchoice.terms.lags import InitialShare
 
 PLACES = (0.0, 0.3, 0.6)  # on each γ's axis; nearer 1, the order hardly matters
@@ -70,6 +71,8 @@ def test_state_dependence(
         panel, specification = data_of(source, None), replace(source.specification, **options)
     else:
         panel, specification = source, Specification(formula or "", **options)
+    if not isinstance(panel, Panel):
+        raise BrandChoiceError("Give a fit, or a panel from `bc.read` and a formula.")
     if all(isinstance(term, InitialShare) for term in specification.terms.history):
         raise BrandChoiceError(
             "The test needs a term that depends on the order, such as `loyalty()` or `last()`."

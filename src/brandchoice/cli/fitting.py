@@ -1,5 +1,6 @@
 """Commands that fit models."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -16,7 +17,10 @@ def fit(
     columns: Columns = Columns(),
     modelling: Modelling = Modelling(),
     prove: bool = True,
+    memory: str | None = None,
+    scheduler: str | None = None,
     save: Path | None = None,
+    report: Path | None = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -26,15 +30,30 @@ def fit(
     ----------
     prove
         Bound the log-likelihood over all parameter values.
+    memory
+        Fit Parquet data from disk, within this much memory, such as 2GB.
+    scheduler
+        The address of a Dask scheduler to work on.
     save
         Save the fit as JSON, for the commands that predict and decide.
+    report
+        Write an HTML page about the fit.
     """
-    panel = columns.read(data)
-    check_outputs(panel.inputs, save, plot)
-    fitted = modelling.fit(panel, formula, prove)
+    from brandchoice.data.dataset import scan
+    from brandchoice.estimation.cluster import connected
+    from brandchoice.estimation.fitting import fit
+
+    path, options = Path(data), modelling.given()
+    on_disk = memory or path.is_dir() or (scheduler and path.suffix.lower() == ".parquet")
+    with connected(scheduler) if scheduler else nullcontext() as client:
+        panel = scan(path, memory=memory, **columns.given()) if on_disk else columns.read(data)
+        check_outputs(panel.inputs, save, report, plot)
+        fitted = fit(panel, formula, prove=prove, client=client, **options)
     show(fitted, json)
     if save:
         fitted.save(save)
+    if report:
+        fitted.report(report)
     if plot:
         fitted.plot_profile(plot)
 

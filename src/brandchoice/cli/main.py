@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError
 
-from brandchoice.cli import data, diagnostics, fitting
+from brandchoice.cli import data, deciding, diagnostics, fitting, predicting
 from brandchoice.errors import BrandChoiceError
 
 app = App(
@@ -19,6 +19,13 @@ COMMANDS: list[Callable[..., None]] = [
     data.prepare,
     data.simulate,
     fitting.fit,
+    predicting.report,
+    predicting.predict,
+    predicting.validate,
+    predicting.elasticities,
+    predicting.switching,
+    deciding.scenario,
+    deciding.price,
     fitting.compare,
     fitting.compare_classes,
     fitting.posterior,

@@ -57,12 +57,12 @@ class Columns:
         return read(source, **self.given())
 
     def read_for(self, saved: Path, source: str, *outputs: Path | None) -> tuple["Fit", "Panel"]:
-        """A saved fit and data for it. Unless --household is given, columns have the names they were fitted with."""
+        """A saved fit and data for it. Columns keep the roles that they were fitted with."""
         from brandchoice.data.reading import read
         from brandchoice.estimation.storage import load
 
         fit = load(saved)
-        panel = read(source, like=None if self.household else fit.roles, **self.given())
+        panel = read(source, like=fit, **self.given())
         check_outputs([saved, *panel.inputs], *outputs)
         return fit, panel
 
@@ -141,10 +141,10 @@ class Modelling:
         }
         return bc.Nested(nests) if nests else None
 
-    def fit(self, panel: "Panel", formula: str, prove: bool = False) -> "Fit":
+    def fit(self, panel: "Panel", formula: str) -> "Fit":
         from brandchoice.estimation.fitting import fit
 
-        return fit(panel, formula, prove=prove, **self.given())
+        return fit(panel, formula, prove=False, **self.given())
 
 
 def time_value(text: str) -> float | str:

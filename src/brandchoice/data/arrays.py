@@ -43,11 +43,15 @@ def owner(start: Index, row: Any) -> Any:
     return np.searchsorted(start, row, side="right") - 1
 
 
+def ranges(start: NDArray[Any], end: NDArray[Any]) -> Index:
+    """start[0], ..., end[0] - 1, start[1], ..., end[1] - 1, and so on."""
+    lengths = end - start
+    return np.arange(lengths.sum()) + np.repeat(end - np.cumsum(lengths), lengths)
+
+
 def rows_of(start: Index, runs: Index) -> tuple[Index, Index]:
     """The rows of the given runs, in that order, and the bounds of the runs among them."""
-    sizes = start[runs + 1] - start[runs]
-    new_start = bounds_of_sizes(sizes)
-    return np.repeat(start[runs] - new_start[:-1], sizes) + np.arange(new_start[-1]), new_start
+    return ranges(start[runs], start[runs + 1]), bounds_of_sizes(start[runs + 1] - start[runs])
 
 
 def take(frame: pl.DataFrame, rows: Index | None) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """CSV and its relatives."""
 
+import codecs
 import csv
 import io
 import re
@@ -18,7 +19,6 @@ from brandchoice.errors import BrandChoiceError
 
 Contents = bytes | Path  # a large file stays on disk, where polars reads it without a copy
 
-ENCODING_BYTES = 1 << 24
 _HEAD_BYTES = 1 << 19
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -47,14 +47,15 @@ def contents(data: Contents, size: int | None = None) -> bytes:
 
 def read_delimited(raw: Contents, wanted: Sequence[str], ids: Sequence[str], decimal: str | None) -> Table:
     """`wanted` are names to expect in the header. `ids` stay text, so that `007` isn't `07`."""
-    try:
-        return _read_utf8(_utf8(raw), wanted, ids, decimal)
-    except UnicodeError as error:
-        raise BrandChoiceError(_NOT_TEXT) from error
+    if isinstance(raw, Path):
+        # polars checks UTF-8 as it parses, which spares a large file two passes through memory.
+        with suppress(UnicodeError):
+            return _read_utf8(raw, wanted, ids, decimal)
+    return _read_utf8(_utf8(contents(raw)), wanted, ids, decimal)
 
 
 def _read_utf8(data: Contents, wanted: Sequence[str], ids: Sequence[str], decimal: str | None) -> Table:
-    head = contents(data, _HEAD_BYTES).decode("utf-8-sig", errors="ignore")
+    head = codecs.getincrementaldecoder("utf-8-sig")().decode(contents(data, _HEAD_BYTES))
     if len(_CONTROL.findall(head)) > len(head) / 50:
         raise BrandChoiceError(_NOT_TEXT)
     if not head.strip():
@@ -76,17 +77,13 @@ def _read_utf8(data: Contents, wanted: Sequence[str], ids: Sequence[str], decima
     return make_table(frame.get_columns(), shape.header, shape.skip + 2, decimal)
 
 
-def _utf8(raw: Contents) -> Contents:
+def _utf8(raw: bytes) -> bytes:
     from charset_normalizer import from_bytes
 
-    start = contents(raw, ENCODING_BYTES)
-    if len(start) == ENCODING_BYTES:
-        end = start.rfind(b"\n")
-        start = start[: end + end % 2]  # whole characters, in UTF-16 too
-    text = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if text is None:
         raise BrandChoiceError(_NOT_TEXT)
-    return raw if text.encoding == "utf_8" else contents(raw).decode(text.encoding).encode()
+    return str(text).encode()
 
 
 def _rows(lines: io.TextIOBase, separator: str) -> Iterator[list[str]]:

@@ -84,9 +84,13 @@ def _text_ids(column: Column) -> tuple[NDArray[Any], pl.Series]:
     codes, text = column.distinct()
     rounded = text.str.contains(r"^[0-9][.,][0-9]+E\+[0-9]+$").to_numpy()
     column.refuse(rounded[codes], "is an id that a spreadsheet has rounded. Export the ids as text.")
-    text = text.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+    text = plain_ids(text)
     whole = text.cast(pl.Int64, strict=False)
     return codes, whole if whole.cast(pl.String).equals(text) else text
+
+
+def plain_ids(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
 
 
 def _ordinal(column: Column, date_format: str | None) -> pl.Series:

@@ -82,6 +82,7 @@ class Panel:
     roles: Roles
     inputs: tuple[Path, ...] = ()  # files read, which no output may replace
     origin: Origin = field(default_factory=Origin)
+    steps: tuple[tuple[str, int], ...] = ()  # see `audit`
 
     def __post_init__(self) -> None:
         _freeze(self)
@@ -99,6 +100,11 @@ class Panel:
     @property
     def n_occasions(self) -> int:
         return len(self.offer_start) - 1
+
+    @property
+    def audit(self) -> pl.DataFrame:
+        """What each step of `prepare` kept, dropped or filled. Empty for other panels."""
+        return pl.DataFrame(self.steps, {"step": pl.String, "count": pl.Int64}, orient="row")
 
     # The modules below build on Panel, so each method imports its own.
 

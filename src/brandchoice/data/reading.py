@@ -1,12 +1,13 @@
 """`read`: from a file or a frame to a checked Panel."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import combinations, compress
+from typing import Protocol
 
 from brandchoice.data.alternatives import attribute_table, declared_alternatives
 from brandchoice.data.long import read_long
-from brandchoice.data.names import find, match
+from brandchoice.data.names import find, fold, match
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.data.selection import offered
 from brandchoice.data.sources import load
@@ -14,7 +15,16 @@ from brandchoice.data.table import Table
 from brandchoice.data.wide import read_wide
 from brandchoice.errors import BrandChoiceError, listing
 
+ROLE_NAMES = tuple(role.name for role in fields(Roles))
 _MAY_SHARE_A_COLUMN = ({"occasion", "time"}, {"household", "occasion"})
+
+
+class Fitted(Protocol):
+    @property
+    def roles(self) -> Roles: ...
+
+    @property
+    def alternatives(self) -> tuple[str, ...]: ...
 
 
 def read(
@@ -32,6 +42,7 @@ def read(
     date_format: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    like: Fitted | None = None,
 ) -> Panel:
     """Reads purchase data and checks it.
 
@@ -50,26 +61,25 @@ def read(
         date_format: How dates are written, such as `%d/%m/%Y`, where the data doesn't show it.
         decimal: The decimal mark, `.` or `,`, where the data doesn't show it.
         sheet: The name of a workbook's sheet.
+        like: A fit. Columns not named here keep the roles that they had in its data.
     """
     if decimal not in (None, ".", ","):
         raise BrandChoiceError(f'`decimal` must be "." or ",", not {decimal!r}.')
-    if date_format is not None and not (isinstance(date_format, str) and (time or occasion)):
+    if date_format is not None and not (isinstance(date_format, str) and (time or occasion or like)):
         raise BrandChoiceError('`date_format` is text such as "%d/%m/%Y", and needs `time`, the date column.')
-    given = {
-        "household": household,
-        "choice": choice,
-        "occasion": occasion,
-        "alternative": alternative,
-        "time": time,
-        "available": available,
-        "weight": weight,
-    }
-    named = {role: str(name) for role, name in given.items() if name is not None}
-    ids = ("household", "alternative" if alternative else "choice", "time" if date_format else "")
-    table = load(source, list(named.values()), [named[role] for role in ids if role in named], decimal, sheet)
+    given = zip(ROLE_NAMES, (household, choice, occasion, alternative, time, available, weight), strict=True)
+    named = {role: str(name) for role, name in given if name is not None}
+    usual = {role: name for role, name in vars(like.roles).items() if name} if like else {}
+    likely = usual | named
+    ids = ("household", "alternative" if "alternative" in likely else "choice", "time" if date_format else "")
+    table = load(
+        source, list(likely.values()), [likely[role] for role in ids if role in likely], decimal, sheet
+    )
     declared = table.declared
-    roles = _roles(table, declared.get("roles", {}) | named)
+    roles = roles_in(table.frame.columns, declared.get("roles", _present(table, usual)) | named)
     order = declared.get("alternatives") if alternatives is None else alternatives
+    if like and order is None and not (roles.choice or roles.alternative):
+        order = like.alternatives  # with no choices to go by, they would be guessed from the header
     listed = None if order is None else declared_alternatives(order)
     panel = (read_long if roles.alternative else read_wide)(table, roles, listed, date_format)
     if roles.available and not listed:
@@ -80,15 +90,28 @@ def read(
         panel,
         base=declared.get("base", panel.base) if alternatives is None else panel.base,
         inputs=table.inputs,
+        steps=declared.get("steps", ()),
         origin=replace(panel.origin, invented_occasions=invented),
     )
     attributes = declared.get("attributes") if attributes is None else attributes
     return panel if attributes is None else _with_attributes(panel, attributes, decimal)
 
 
-def _roles(table: Table, named: dict[str, str | None]) -> Roles:
-    """The roles, spelt as the table spells them."""
+def _present(table: Table, roles: dict[str, str]) -> dict[str, str]:
+    """New data may lack the choice or the weights. In wide data, `available` is part of several names."""
     columns = table.frame.columns
+    stocked = "alternative" not in roles and any(
+        fold(roles.get("available")) in fold(name) for name in columns
+    )
+    return {
+        role: name
+        for role, name in roles.items()
+        if match(name, columns) or (role == "available" and stocked)
+    }
+
+
+def roles_in(columns: list[str], named: dict[str, str | None]) -> Roles:
+    """The roles, spelt as the table spells them."""
     if not named.get("household"):
         raise BrandChoiceError(
             f"Pass `household`, the column of household ids: one of {listing(columns, 12)}."

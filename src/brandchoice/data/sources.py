@@ -12,14 +12,16 @@ from pathlib import Path
 
 import polars as pl
 
-from brandchoice.data.delimited import ENCODING_BYTES, Contents, contents, read_delimited
+from brandchoice.data.delimited import Contents, contents, read_delimited
 from brandchoice.data.examples import load_example
 from brandchoice.data.frames import from_mapping, from_pandas, from_polars
+from brandchoice.data.parquet import ParquetFiles
 from brandchoice.data.storage import declarations
 from brandchoice.data.table import Table
 from brandchoice.data.workbooks import read_workbook
 from brandchoice.errors import BrandChoiceError
 
+LARGE_FILE = 1 << 24  # bytes
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -35,6 +37,8 @@ def load(
         return load_example(source.removeprefix("example:"))
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
+        if os.path.isdir(path):
+            return _folder(path, decimal)
         try:
             table = replace(_from_file(path, wanted, ids, decimal, sheet), inputs=(path.resolve(),))
         except BrandChoiceError as error:
@@ -45,6 +49,8 @@ def load(
 
 
 def _from_memory(source: object) -> Table:
+    if isinstance(source, Table):
+        return source
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return from_polars(source.collect() if isinstance(source, pl.LazyFrame) else source)
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
@@ -74,12 +80,21 @@ def _from_file(
 
 def _open(path: Path) -> Contents:
     try:
-        raw = path.resolve() if path.stat().st_size > ENCODING_BYTES else path.read_bytes()
+        raw = path.resolve() if path.stat().st_size > LARGE_FILE else path.read_bytes()
         return gzip.decompress(contents(raw)) if contents(raw, 2) == b"\x1f\x8b" else raw
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise BrandChoiceError("The gzip file is cut off or damaged. Copy it again.") from error
     except (OSError, ValueError) as error:
         raise BrandChoiceError(f"{getattr(error, 'strerror', None) or error}. Check the path.") from error
+
+
+def _folder(path: Path, decimal: str | None) -> Table:
+    files = ParquetFiles.at(path)
+    frame = pl.concat(files.read(file, 0, rows, files.schema.names()) for file, rows in enumerate(files.rows))
+    decimal = decimal or files.declared.get("decimal")
+    return replace(
+        from_polars(frame, first_row=1), declared=files.declared, decimal=decimal, inputs=files.paths
+    )
 
 
 def _parquet(raw: bytes) -> Table:

@@ -1,10 +1,10 @@
 """A panel as a long frame, and as a Parquet file that carries its column roles."""
 
-import json
 from collections.abc import Collection
-from dataclasses import asdict, fields, replace
-from typing import Any
+from dataclasses import asdict, replace
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -52,38 +52,48 @@ def to_frame(panel: Panel) -> pl.DataFrame:
     return pl.DataFrame(columns | panel.offers.to_dict())
 
 
+class _Version(msgspec.Struct):
+    version: int
+
+
+class _Description(_Version):
+    roles: Roles
+    alternatives: tuple[str, ...]
+    base: str
+    attributes: dict[str, list[str | int | float | bool | None]] | None
+    decimal: Literal[".", ","] | None
+    invented_occasions: bool
+    steps: tuple[tuple[str, Annotated[int, msgspec.Meta(ge=0, le=2**62)]], ...]
+
+
 def save(panel: Panel, path: PathLike) -> None:
     attributes = panel.attributes.to_dict(as_series=False)
     key = _unused("alternative", attributes)
-    declared = {
-        "version": FORMAT_VERSION,
-        "roles": asdict(long_roles(panel)),
-        "alternatives": panel.alternatives,
-        "base": panel.base,
-        "attributes": {key: panel.alternatives, **attributes} if attributes else None,
-        "decimal": panel.origin.decimal,
-        "invented_occasions": panel.origin.invented_occasions or not panel.roles.occasion,
-    }
+    description = _Description(
+        FORMAT_VERSION,
+        long_roles(panel),
+        panel.alternatives,
+        panel.base,
+        {key: list(panel.alternatives), **attributes} if attributes else None,
+        panel.origin.decimal,  # type: ignore[arg-type]
+        panel.origin.invented_occasions or not panel.roles.occasion,
+        panel.steps,
+    )
     with atomic_output(path, panel.inputs) as scratch:
-        to_frame(panel).write_parquet(scratch, metadata={_KEY: json.dumps(declared, default=str)})
+        to_frame(panel).write_parquet(scratch, metadata={_KEY: msgspec.json.encode(description).decode()})
 
 
 def declarations(metadata: dict[str, str]) -> dict[str, Any]:
     """What a panel file says about itself. Nothing, for any other Parquet file."""
     if _KEY not in metadata:
         return {}
+    damaged = BrandChoiceError("Its description of the panel is damaged. Save the panel again.")
     try:
-        declared = json.loads(metadata[_KEY])
-        if declared["version"] != FORMAT_VERSION:
-            raise BrandChoiceError(f"It has format version {declared['version']}. Upgrade brandchoice.")
-        valid = (
-            declared["roles"].keys() <= {role.name for role in fields(Roles)}
-            and declared["base"] in declared["alternatives"]
-            and isinstance(declared["attributes"], dict | None)
-            and declared["decimal"] in (None, ".", ",")
-        )
-    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, AttributeError):
-        valid = False
-    if not valid:
-        raise BrandChoiceError("Its description of the panel is damaged. Save the panel again.")
-    return dict(declared)
+        if (version := msgspec.json.decode(metadata[_KEY], type=_Version).version) != FORMAT_VERSION:
+            raise BrandChoiceError(f"It has format version {version}. Upgrade brandchoice.")
+        description = msgspec.json.decode(metadata[_KEY], type=_Description)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise damaged from error
+    if description.base not in description.alternatives:
+        raise damaged
+    return msgspec.structs.asdict(description) | {"roles": asdict(description.roles)}

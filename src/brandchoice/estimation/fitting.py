@@ -1,19 +1,22 @@
 """`fit`: from a panel and a formula to a Fit."""
 
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from brandchoice.arrays import Floats
+from brandchoice.data.dataset import Dataset
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation import checks, proof
-from brandchoice.estimation.households import InMemory, Tally, Threads
+from brandchoice.estimation.cluster import Cluster
+from brandchoice.estimation.holding import Holding
+from brandchoice.estimation.households import Tally, Threads
 from brandchoice.estimation.intervals import DROP, profile_interval
 from brandchoice.estimation.maxima import FEWEST_CLUSTERS, examine
 from brandchoice.estimation.multistart import multistart
@@ -26,12 +29,11 @@ from brandchoice.estimation.specification import Specification
 from brandchoice.models.logit import Logit
 from brandchoice.models.model import Model
 from brandchoice.options import whole_number
-from brandchoice.terms.design import Design
-from brandchoice.terms.grid import Sample
+from brandchoice.terms.grid import nothing_to_model
 
 
 def fit(
-    panel: Panel,
+    panel: Panel | Dataset,
     formula: str,
     *,
     model: Model | None = None,
@@ -45,57 +47,58 @@ def fit(
     prove: bool = True,
     seed: int = 0,
     threads: int | None = None,
+    client: Any = None,
 ) -> Fit:
     """Fits a brand-choice model by maximum likelihood, and finds all the maxima it can.
 
     `formula` lists the terms, as in "price + feat + loyalty()". Each household's first `warmup`
     purchases, and any before `period`, feed its history but not the likelihood. `fixed` holds
     coefficients at given values. `prove` also bounds the log-likelihood over all parameter values.
+    `client` is a Dask client to work on.
     """
     specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed, errors, seed)
-    return fit_specification(panel, specification, prove, threads)
+    return fit_specification(panel, specification, prove, threads, client)
 
 
 def fit_specification(
-    panel: Panel, specification: Specification, prove: bool, threads: int | None = None
+    data: Panel | Dataset,
+    specification: Specification,
+    prove: bool,
+    threads: int | None = None,
+    client: Any = None,
 ) -> Fit:
-    with open_problem(panel, specification, threads) as problem:
-        return replace(estimate(problem, specification, panel.roles, prove), panel=panel, inputs=panel.inputs)
+    with open_problem(data, specification, threads, client=client) as problem:
+        found = estimate(problem, specification, data.roles, prove)
+    return replace(found, panel=data if isinstance(data, Panel) else None, inputs=data.inputs)
 
 
 @contextmanager
 def open_problem(
-    panel: Panel, specification: Specification, threads: int | None = None, like: Fit | None = None
+    data: Panel | Dataset,
+    specification: Specification,
+    threads: int | None = None,
+    like: Fit | None = None,
+    client: Any = None,
 ) -> Iterator[Problem]:
-    """The specification's likelihood on the panel, ready to evaluate. `like` lends a fit's coding."""
-    if not isinstance(panel, Panel):
+    """The specification's likelihood on the data, ready to evaluate. `like` lends a fit's coding."""
+    if not isinstance(data, Panel | Dataset):
         raise BrandChoiceError("Give a panel, as made by `bc.read(data, household=..., choice=...)`.")
-    if panel.choice is None:
+    if isinstance(data, Panel) and data.choice is None:
         raise BrandChoiceError("This panel has no choices to fit. Name the `choice` column when you read it.")
-    if any(formula.history for formula in specification.formulas) or specification.warmup:
-        panel.require_order()
     count = None if threads is None else whole_number("threads", threads, 1, 1024)
     with Threads(count) as pool, Progress() as progress:
-        sample = Sample.of(panel, specification.warmup, specification.period).nonempty()
-        survey = like.survey if like else specification.survey(sample)
-        likelihood = specification.likelihood(survey)
-        _check_memory(panel, likelihood.design)
-        households = InMemory(
-            list(pool.map(likelihood.pack, sample.grids(likelihood.offers_per_chunk))), pool
+        held = (
+            Holding(data, specification, pool, progress.tick)
+            if client is None
+            else Cluster(client, data, specification, progress.tick)
         )
-        [tally] = households.totals([partial(Tally.of, len(panel.alternatives))])
-        yield Problem(likelihood, households, tally, progress)
-
-
-def _check_memory(panel: Panel, design: Design) -> None:
-    needed = 8 * int(panel.offer_start[-1]) * (len(design.features) + 1)
-    if hasattr(os, "sysconf") and needed > (
-        memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    ):
-        raise BrandChoiceError(
-            f"{len(design.features):,} columns for {panel.offer_start[-1]:,} offers need "
-            f"{needed / 1e9:.0f} GB, and this machine has {memory / 1e9:.0f} GB. Use fewer terms."
-        )
+        with closing(held):
+            likelihood = specification.likelihood(like.survey if like else reduce(add, held.surveys()))
+            held.pack(likelihood)
+            tallies = held.totals([partial(Tally.of, len(data.alternatives))])
+            if not tallies:
+                raise nothing_to_model()
+            yield Problem(likelihood, held, tallies[0], progress)
 
 
 def checked_start(problem: Problem) -> Floats:

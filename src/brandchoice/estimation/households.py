@@ -1,4 +1,4 @@
-"""Where the chunks of households live, and how a task is summed over them."""
+"""Summing a task over chunks of households, on threads."""
 
 import os
 from collections import deque
@@ -35,6 +35,9 @@ class Threads:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -58,15 +61,6 @@ def add_in_order(parts: Iterable[list[Any]]) -> list[Any]:
     for part in parts:
         totals = [a + b for a, b in zip(totals, part, strict=True)] if totals and part else totals or part
     return totals
-
-
-@dataclass
-class InMemory:
-    chunks: list[Chunk]
-    threads: Threads
-
-    def totals(self, tasks: Sequence[Task]) -> list[Any]:
-        return add_in_order(self.threads.map(lambda chunk: [task(chunk) for task in tasks], self.chunks))
 
 
 @dataclass(frozen=True)

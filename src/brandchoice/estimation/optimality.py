@@ -1,5 +1,7 @@
 """The first- and second-order conditions, with bounds."""
 
+from collections.abc import Callable
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
@@ -48,3 +50,17 @@ def flat_directions(hessian: Floats, tolerance: float = 1e-9) -> Bools:
     """The parameters that take part in a direction along which the function doesn't curve down."""
     curvatures, directions = np.linalg.eigh(unit_diagonal(hessian)[0])
     return (np.abs(directions[:, curvatures > -tolerance]) > 1e-3).any(axis=1)
+
+
+def central_differences(
+    function: Callable[[Floats], float], x: Floats, steps: Floats
+) -> tuple[float, Floats, Floats]:
+    """A function's value, gradient and Hessian, to second order in the steps."""
+    moves, value = np.diag(steps), function(x)
+    up, down = (np.array([function(x + sign * move) for move in moves]) for sign in (1, -1))
+    bends = up - 2 * value + down
+    second = np.diag(bends)
+    for i, j in combinations(range(len(x)), 2):
+        together = function(x + moves[i] + moves[j]) - 2 * value + function(x - moves[i] - moves[j])
+        second[i, j] = second[j, i] = (together - bends[i] - bends[j]) / 2
+    return value, (up - down) / (2 * steps), second / np.outer(steps, steps)

@@ -21,6 +21,10 @@ from brandchoice.terms.survey import Survey
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from brandchoice.analysis.pricing import Pricing
+    from brandchoice.analysis.scenarios import Scenario
+    from brandchoice.analysis.validation import Validation
+
 Z_95 = 1.959963984540054
 
 
@@ -56,6 +60,10 @@ class Fit:
         return self.specification.likelihood(self.survey)
 
     @property
+    def alternatives(self) -> tuple[str, ...]:
+        return self.survey.alternatives
+
+    @property
     def maximum(self) -> Maximum:
         return self.maxima[self.rank]
 
@@ -80,6 +88,11 @@ class Fit:
     def vcov(self) -> Floats:
         """In the order of `coef`."""
         return self.maximum.vcov
+
+    @property
+    def feeds_back(self) -> bool:
+        """Whether today's choice affects later ones."""
+        return any(term.feeds_back for term in self.specification.terms.history)
 
     @property
     def details(self) -> dict[str, float]:
@@ -150,6 +163,65 @@ class Fit:
         from brandchoice.estimation.storage import save
 
         save(self, path)
+
+    def predict(self, panel: Panel | None = None, **options: Any) -> pl.DataFrame:
+        """See `brandchoice.predict`."""
+        from brandchoice.analysis.prediction import predict
+
+        return predict(self, panel, **options)
+
+    def shares(self, panel: Panel | None = None, **options: Any) -> pl.DataFrame:
+        """See `brandchoice.shares`."""
+        from brandchoice.analysis.prediction import shares
+
+        return shares(self, panel, **options)
+
+    def validate(self, panel: Panel | None = None, **options: Any) -> "Validation":
+        """See `brandchoice.validate`."""
+        from brandchoice.analysis.validation import validate
+
+        return validate(self, panel, **options)
+
+    def elasticities(self, column: str = "price", **options: Any) -> pl.DataFrame:
+        """See `brandchoice.elasticities`."""
+        from brandchoice.analysis.response import elasticities
+
+        return elasticities(self, column, **options)
+
+    def lifts(self, column: str, **options: Any) -> pl.DataFrame:
+        """See `brandchoice.lifts`."""
+        from brandchoice.analysis.response import lifts
+
+        return lifts(self, column, **options)
+
+    def switching(self, **options: Any) -> pl.DataFrame:
+        """See `brandchoice.switching`."""
+        from brandchoice.analysis.response import switching
+
+        return switching(self, **options)
+
+    def scenario(self, changes: Any, **options: Any) -> "Scenario":
+        """See `brandchoice.scenario`."""
+        from brandchoice.analysis.scenarios import scenario
+
+        return scenario(self, changes, **options)
+
+    def best_prices(self, costs: Any, brands: Any = None, **options: Any) -> "Pricing":
+        """See `brandchoice.best_prices`."""
+        from brandchoice.analysis.pricing import best_prices
+
+        return best_prices(self, costs, brands, **options)
+
+    def report(self, path: PathLike, panel: Panel | None = None, **options: Any) -> None:
+        """Writes one offline HTML page."""
+        from brandchoice.report.page import write_report
+
+        write_report(self, path, panel, **options)
+
+    def _repr_html_(self) -> str:
+        from brandchoice.report.page import notebook_html
+
+        return notebook_html(self)
 
     def posterior(self, panel: Panel | None = None) -> pl.DataFrame:
         from brandchoice.analysis.households import posterior

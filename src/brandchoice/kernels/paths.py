@@ -59,12 +59,14 @@ def simulate_paths(
     start: Ints,
     keys: Ints,
     seed: int,
+    shared_luck: bool,
     feedback: Feedback,
     tastes: Tastes,
     ledger: Ledger,
 ) -> None:
     """Draws R paths through each household's n occasions. A draw depends only on the seed, the
-    household's key, the step and the path, so two runs share their random numbers."""
+    household's key, the step and the path, so two runs share their random numbers. With
+    `shared_luck`, so do the paths. R is at most 1,024."""
     slots, lanes, (n_filters, n_levels) = len(alternative), tastes.coef.shape[2], feedback.centre.shape
     level_of, centre, gate, multiplier = (
         feedback.level_of,
@@ -74,7 +76,7 @@ def simulate_paths(
     )
     units, revenue, value = ledger.units, ledger.revenue, ledger.value
     state, v = np.zeros((n_filters, n_levels + 1, lanes)), np.empty((slots, lanes))
-    top, total, left, amount = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
+    top, total, lead, amount = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
     bought, pick = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
     memory = 1
     for f in range(n_filters):
@@ -104,15 +106,25 @@ def simulate_paths(
                 _nest_utilities(v, alternative, i, tastes.nest_of, tastes.nest)
             lane_odds(v, top, total, lanes)
             for r in range(lanes):
-                bits = random_bits(stream, done * lanes + r)
-                left[r], total[r], pick[r] = (bits >> uint64(11)) * 2.0**-53, 1.0 / total[r], 0
+                lead[r], total[r], pick[r] = 0.0, 1.0 / total[r], 0
             weight, period = ledger.weight[i], ledger.period[i]
             for j in range(slots):
                 a = alternative[j, i]
+                # The highest p / E wins, with E exponential. Unlike one draw for all alternatives, this
+                # keeps a choice between two brands the same when only a third one's utility changes.
+                counter = (done * 8192 + a) * 1024
+                if shared_luck:
+                    luck = _inverse_exponential(random_bits(stream, counter))
+                    for r in range(lanes):
+                        top[r] = luck
+                else:
+                    for r in range(lanes):
+                        top[r] = _inverse_exponential(random_bits(stream, counter + r))
                 for r in range(lanes):
                     v[j, r] *= total[r]
-                    pick[r] = j if left[r] >= 0.0 and v[j, r] > 0.0 else pick[r]
-                    left[r] -= v[j, r]
+                    bid = v[j, r] * top[r]
+                    pick[r] = j if bid > lead[r] else pick[r]
+                    lead[r] = bid if bid > lead[r] else lead[r]
                 if len(units):
                     sale = weight * value[j, i]
                     for r in range(lanes):
@@ -140,6 +152,11 @@ def simulate_paths(
                     for r in range(lanes):
                         bought[r], amount[r] = feedback.bought[f, t], feedback.amount[f, t]
                 _feed(state, f, bought, amount, centre, gamma, feedback.damping[f])
+
+
+@inlined
+def _inverse_exponential(bits: int) -> float:
+    return -1.0 / log((np.int32(bits >> uint64(33)) + 0.5) * 2.0**-31)
 
 
 @inlined

@@ -79,9 +79,16 @@ def smooth_choices(
 
 @kernel
 def reference_gaps(
-    price: Floats, alternative: Ints, n_alternatives: int, span: Ints, gamma: float, sign: float, out: Floats
+    price: Floats,
+    faced: Floats,
+    alternative: Ints,
+    n_alternatives: int,
+    span: Ints,
+    gamma: float,
+    sign: float,
+    out: Floats,
 ) -> None:
-    """out (3, W, n): max(sign (R - price), 0) with its derivative and half its second derivative by γ.
+    """out (3, W, n): max(sign (R - faced), 0) with its derivative and half its second derivative by γ.
 
     R smooths the prices (W, m) that the household has seen for an alternative, from the first of them.
     """
@@ -104,6 +111,7 @@ def reference_gaps(
                     )
                     state[k, 0] = price[j, t] + left
                 if written:
+                    gap += price[j, t] - faced[j, i] if k < n_alternatives else 0.0
                     # On the kink, take the derivative on the side that γ can move to.
                     active = sign * (gap if gap != 0.0 else inward * slope) > 0.0
                     scale = sign if active else 0.0

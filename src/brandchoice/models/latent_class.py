@@ -84,6 +84,7 @@ class LatentClassLogit(Mixture):
             for s in range(1, model.classes)
             for label in labels
         ]
+        self.has_brand_tastes = model.classes > 1 and any(own[: len(design.with_constant)])
         self.labelled = any(
             name.startswith("class") and name not in design.parameters.names for name in settings.fixed
         )
@@ -199,13 +200,13 @@ class LatentClassLogit(Mixture):
     def household_thetas(
         self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
     ) -> Floats:
-        lanes, places = thetas.shape[1], random.random((chunk.n_households, 1))
-        chosen = np.empty((chunk.n_households, lanes), np.int64)
-        for r, theta in enumerate(thetas.T):
-            if r == 0 or (theta != thetas[:, r - 1]).any():
-                below = self.class_probabilities(theta, chunk, past).cumsum(axis=1)[:, :-1]
-            chosen[:, r] = ((places + r * 0.6180339887498949) % 1 >= below).sum(axis=1)
-        return thetas[self.index][chosen, :, np.arange(lanes)].transpose(0, 2, 1)
+        lanes, places = np.arange(thetas.shape[1]), random.random((chunk.n_households, 1, 1))
+        same = (thetas == thetas[:, :1]).all()
+        below = np.dstack(
+            [self.class_probabilities(t, chunk, past).cumsum(axis=1) for t in thetas.T[: 1 if same else None]]
+        )
+        chosen = ((places + same * lanes / len(lanes)) % 1 >= below[:, :-1]).sum(axis=1)
+        return thetas[self.index][chosen, :, lanes].transpose(0, 2, 1)
 
     def class_probabilities(self, theta: Floats, chunk: Chunk, past: Chunk | None) -> Floats:
         """(H, S), given the purchases in `past` for those households that have some."""

@@ -64,7 +64,7 @@ class Component:
     weight: Floats | float  # (n)
     theta: Floats  # the design's: (P') for all households, or (H, P')
     p: Floats  # (W, n)
-    nests: list[tuple[float, Floats]] = field(default_factory=list)  # 1/λ - 1, and shares within (W, n)
+    nests: list[tuple[float, Floats]] = field(default_factory=list)  # λ, and shares within (W, n)
 
 
 class Likelihood(ABC):
@@ -72,6 +72,7 @@ class Likelihood(ABC):
     concave = False  # in all but the smoothing constants
     by_household = False  # whether a household's occasions are dependent given its history
     may_run_away = False  # whether an infinite coefficient is a result, and not an error
+    has_brand_tastes = False  # whether households differ in their brand constants
     offers_per_chunk = 1 << 16
 
     def __init__(self, design: Design, parameters: Parameters) -> None:
@@ -113,7 +114,8 @@ class Likelihood(ABC):
         self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
     ) -> Floats:
         """For θ (P, R) on each of R paths, a draw of the design's θ for each household (H, P', R), or
-        (1, P', R) for all. `past` holds earlier purchases of those that have any, to condition on."""
+        (1, P', R) for all. `past` holds earlier purchases of those that have any, to condition on.
+        Paths with different θ get the same luck."""
         return thetas[None, : len(self.design.parameters)]
 
     def nests(self, thetas: Floats) -> tuple[Ints, Floats]:

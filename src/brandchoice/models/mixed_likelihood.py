@@ -34,6 +34,7 @@ class MixedLogit(Mixture):
     def __init__(self, layout: Layout, asked_draws: int | None, n_starts: int | None, seed: int) -> None:
         super().__init__(layout.design, layout.parameters)
         self.layout, self.traits = layout, layout.traits
+        self.has_brand_tastes = layout.random[0] < len(layout.design.with_constant)
         self.asked_draws, self.n_starts, self.seed = asked_draws, n_starts, seed
         self.draws, self.anchor = USUAL_DRAWS, np.empty(0)
 
@@ -163,25 +164,25 @@ class MixedLogit(Mixture):
     def household_thetas(
         self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
     ) -> Floats:
-        layout, lanes = self.layout, thetas.shape[1]
-        z = random.normal(size=(chunk.n_households, len(layout.random), lanes))
-        same = (thetas == thetas[:, :1]).all()
+        layout, centre, same = self.layout, thetas.mean(axis=1), (thetas == thetas[:, :1]).all()
+        z = random.normal(size=(chunk.n_households, len(layout.random), thetas.shape[1] if same else 1))
         if past is not None:
-            centre = thetas.mean(axis=1)
             drawn, weights = self._posterior_draws(centre, past, USUAL_DRAWS)
-            picked = np.take_along_axis(drawn, draw_from(weights, lanes, random)[:, None], axis=2)
-            if not same:  # other parameters move a posterior much less than they move the prior
-                dynamic = self.design.dynamic_columns(past, centre)
-                middle = laplace(layout, centre, past, dynamic)[0]
-                for r, theta in enumerate(thetas.T):
-                    picked[:, :, r] += (
-                        laplace(layout, theta, past, self.design.dynamic_columns(past, theta))[0] - middle
-                    )
-            z[np.searchsorted(chunk.keys, past.keys)] = picked
+            known = np.searchsorted(chunk.keys, past.keys)
+            z[known] = np.take_along_axis(drawn, draw_from(weights, z.shape[2], random)[:, None], axis=2)
         if same:
-            return layout.thetas_at(thetas[:, 0], chunk.traits, z)
+            return layout.thetas_at(centre, chunk.traits, z)
+        if past is not None:  # a household's own choices pin its coefficients down, so its z moves against θ
+            modes = np.dstack(
+                [
+                    laplace(layout, t, past, self.design.dynamic_columns(past, t))[0]
+                    for t in (centre, *thetas.T)
+                ]
+            )
+            z = np.tile(z, thetas.shape[1])
+            z[known] += modes[:, :, 1:] - modes[:, :, :1]
         return np.dstack(
-            [layout.thetas_at(theta, chunk.traits, z[:, :, [r]]) for r, theta in enumerate(thetas.T)]
+            [layout.thetas_at(t, chunk.traits, z[:, :, [r % z.shape[2]]]) for r, t in enumerate(thetas.T)]
         )
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:

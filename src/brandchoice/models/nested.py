@@ -134,5 +134,5 @@ class NestedLogit(Likelihood):
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
         shares = self._shares(theta, chunk, self.design.dynamic_columns(chunk, theta))
-        extra = [(1 / scale - 1, q) for scale, q in zip(theta[self.first :], shares.within, strict=True)]
-        yield Component(1.0, theta[: self.first], shares.p, extra)
+        nests = list(zip(theta[self.first :], shares.within, strict=True))
+        yield Component(1.0, theta[: self.first], shares.p, nests)

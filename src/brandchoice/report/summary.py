@@ -1,12 +1,8 @@
 """The text summary of a fit."""
 
-import textwrap
-
 from brandchoice.estimation.result import Fit
 from brandchoice.report import wording
-from brandchoice.report.tables import number, text_table
-
-Table = tuple[list[str], list[list[str]]]
+from brandchoice.report.tables import Table, number, paragraphs, text_table
 
 
 def coefficient_table(fit: Fit) -> Table:
@@ -45,10 +41,6 @@ def maxima_table(fit: Fit) -> Table:
     return ["Maximum", "Kind", "Log-likelihood", "Below best", *(["Hits"] if hits else []), *shown], rows
 
 
-def paragraphs(*sentences: str) -> str:
-    return "\n".join(textwrap.fill(sentence, 100, break_on_hyphens=False) for sentence in sentences)
-
-
 def summary(fit: Fit) -> str:
     title = f"{fit.likelihood.title}: {fit.specification.formula}"
     blocks = [
@@ -56,6 +48,6 @@ def summary(fit: Fit) -> str:
         text_table(*coefficient_table(fit)),
         paragraphs(wording.errors_sentence(fit), wording.fit_sentence(fit), *wording.memory_sentences(fit)),
     ]
-    if fit.likelihood.parameters.smoothing or not fit.likelihood.concave:
+    if wording.lists_maxima(fit):
         blocks.append(text_table(*maxima_table(fit), labels=2))
     return "\n\n".join([*blocks, paragraphs(*wording.model_sentences(fit), wording.proof_sentence(fit))])

@@ -2,9 +2,12 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
 import polars as pl
+
+Table = tuple[list[str], list[list[str]]]  # the header and the rows
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~]")
 _LATEX = str.maketrans(
@@ -78,3 +81,7 @@ def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: in
     columns = "l" * labels + "r" * (len(header) - labels)
     body = [r"\hline", line(header), r"\hline", *map(line, rows), r"\hline"]
     return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
+
+
+def paragraphs(*sentences: str) -> str:
+    return "\n".join(textwrap.fill(sentence, 100, break_on_hyphens=False) for sentence in sentences)

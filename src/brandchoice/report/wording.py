@@ -141,3 +141,8 @@ def rank_sentences(fit: Fit) -> list[str]:
         return []
     behind = fit.maxima[0].log_likelihood - fit.log_likelihood
     return [f"These estimates are at maximum {fit.rank + 1}, which is {number(behind)} below the best."]
+
+
+def lists_maxima(fit: Fit) -> bool:
+    """Whether the model could have more than one."""
+    return bool(fit.likelihood.parameters.smoothing) or not fit.likelihood.concave

@@ -61,6 +61,14 @@ class Chunk:
         """Repeats (..., H) to (..., n)."""
         return np.repeat(values, np.diff(self.start), axis=-1)
 
+    def by_alternative(self, values: Floats, count: int, empty: float = 0.0) -> Floats:
+        """From slots (W, n) to alternatives (J, n). `values` must already be `empty` in empty slots."""
+        if self.dense:
+            return values
+        spread = np.full((count + 1, values.shape[1]), empty)
+        spread[self.alternative, np.arange(values.shape[1])] = values
+        return spread[:count]
+
     def residual(self, p: Floats) -> Floats:
         """(W, n) y - p."""
         residual = -p

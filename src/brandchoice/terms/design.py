@@ -8,6 +8,7 @@ rule from those columns to θ = (constants, features, smoothing constants) is he
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -138,28 +139,51 @@ class Design:
         curved[[*self.column_of, *(column for column, _, _ in self.slopes)]] = True
         self.curved = curved[len(self.alternatives) :]
 
+    @property
+    def columns(self) -> list[str]:
+        """The data's columns that the utility reads."""
+        return sorted({name for feature in self.features for name in feature.columns})
+
     def pack(self, grid: Grid, traits: Floats | None = None) -> Chunk:
         alternative = grid.modelled(grid.alternative)
         static = np.empty((len(self.static), *alternative.shape))
         for column, feature in zip(static, self.static, strict=True):
             column[:] = self._static_column(grid, feature, alternative.shape)
-        weight = grid.sample.panel.weight
         return Chunk(
             static=static,
-            prepared=tuple(
-                (d.term.prepare(grid), d.feature.multiplier(grid, self.survey) if d.feature.factors else None)
-                for d in self.dynamic
-            ),
+            prepared=tuple(self._prepared(grid, each) for each in self.dynamic),
             alternative=alternative,
             offered=grid.modelled(grid.offered),
             dense=grid.dense,
             chosen=grid.modelled(grid.chosen),
-            weight=np.ones(alternative.shape[1]) if weight is None else weight[grid.modelled(grid.occasion)],
+            weight=grid.weight,
             start=np.append(0, np.cumsum(grid.span[:, 2] - grid.span[:, 1])),
             warmup=grid.anchor - grid.span[:, 0],
             traits=np.empty((len(grid.span), 0)) if traits is None else traits,
             keys=grid.households,
         )
+
+    def repack(self, chunk: Chunk, grid: Grid) -> Chunk:
+        """The chunk of an edited grid, redoing only the features that read an edited column."""
+        static = np.empty_like(chunk.static)
+        for k, feature in enumerate(self.static):
+            stale = feature.columns & set(grid.edits)
+            static[k] = self._static_column(grid, feature, static.shape[1:]) if stale else chunk.static[k]
+        prepared = tuple(
+            self._prepared(grid, each) if each.feature.columns & set(grid.edits) else old
+            for each, old in zip(self.dynamic, chunk.prepared, strict=True)
+        )
+        return replace(chunk, static=static, prepared=prepared)
+
+    def _prepared(self, grid: Grid, each: Dynamic) -> tuple[Any, Floats | None]:
+        return each.term.prepare(grid), each.feature.multiplier(
+            grid, self.survey
+        ) if each.feature.factors else None
+
+    def feature_values(self, chunk: Chunk, theta: Floats, positions: list[int]) -> list[Floats]:
+        needed = any(each.position in positions for each in self.dynamic)
+        dynamic = self.dynamic_columns(chunk, theta) if needed else chunk.static[:0]
+        return [self.column(chunk, dynamic, at) for at in positions]
 
     def _static_column(self, grid: Grid, feature: Feature, shape: tuple[int, ...]) -> Floats:
         term = feature.history

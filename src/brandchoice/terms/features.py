@@ -10,7 +10,7 @@ from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.expressions import Expression
 from brandchoice.terms.formula import Formula, Term, check_size
-from brandchoice.terms.grid import Grid
+from brandchoice.terms.grid import Grid, nothing_to_model
 from brandchoice.terms.history import HistoryTerm
 from brandchoice.terms.survey import Needs, Survey
 
@@ -44,7 +44,7 @@ class Feature:
         panel, at = grid.sample.panel, (slots[0], occasions[0])
         brand = panel.alternatives[grid.modelled(grid.alternative)[at]]
         inputs = [n for expression, level in self.factors if level is None for n in expression.columns]
-        given = ", ".join(f"`{name}` is {grid.modelled(grid.numbers(name))[at]:g}" for name in inputs)
+        given = ", ".join(f"`{name}` is {grid.current(name)[at]:g}" for name in inputs)
         return BrandChoiceError(
             f"`{self.name}` is {values[at]:g} for `{brand}` at "
             f"{panel.place(int(grid.modelled(grid.occasion)[at[1]]))}, where {given}. "
@@ -54,10 +54,10 @@ class Feature:
 
 def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: str | None) -> Floats:
     if level is None:
-        return expression.evaluate(lambda name: grid.modelled(grid.numbers(name)))
+        return expression.evaluate(grid.current)
     name = expression.tree.value
     variable, known = grid.sample.variable(name, category=True), survey.levels[expression.label]
-    codes = grid.modelled(grid.values(variable))
+    codes = grid.values(variable, modelled=True)
     folded = [each.casefold() for each in variable.levels or ()]
     unseen = ~np.isin(folded, [each.casefold() for each in known])
     if unseen.any() and (found := unseen[codes] & grid.modelled(grid.offered)).any():
@@ -108,6 +108,8 @@ def code_features(formula: Formula, survey: Survey, base: str, constants: bool) 
             levels = list(survey.levels.get(factor.label, ()) if isinstance(factor, Expression) else ())
             if len(levels) > 1 and spanned(tuple(other for other in term if other != factor)):
                 levels.remove(base if tuple(levels) == survey.alternatives else levels[0])
+            if not levels and factor.label in survey.levels and isinstance(factor, Expression):
+                raise nothing_to_model()
             options.append([*levels] or [None])
         check_size(len(features) + prod(map(len, options)))
         features += [_feature(term, levels) for levels in product(*options)]

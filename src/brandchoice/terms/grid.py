@@ -1,15 +1,21 @@
 """Lays whole households out as (slot, occasion) arrays, the shape that kernels read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
+from brandchoice.data.arrays import ranges
 from brandchoice.data.panel import Panel, Variable
 from brandchoice.errors import BrandChoiceError
+
+
+def nothing_to_model() -> BrandChoiceError:
+    return BrandChoiceError("No purchases are left to model. Shorten `warmup` or widen `period`.")
 
 
 @dataclass(eq=False)
@@ -32,11 +38,6 @@ class Sample:
         first = np.minimum(first, end)
         return cls(panel, np.stack([start, first, end], axis=1), first)
 
-    def nonempty(self) -> "Sample":
-        if (self.span[:, 1] == self.span[:, 2]).all():
-            raise BrandChoiceError("No purchases are left to model. Shorten `warmup` or widen `period`.")
-        return self
-
     def variable(self, name: str, category: bool = False) -> Variable:
         if (name, category) not in self._variables:
             self._variables[name, category] = self.panel.variable(name, category=category)
@@ -55,12 +56,6 @@ class Sample:
         yield from (Grid(self, part) for part in np.split(households, cuts) if len(part))
 
 
-def ranges(start: Ints, end: Ints) -> Ints:
-    """start[0], ..., end[0] - 1, start[1], ..., end[1] - 1, and so on."""
-    lengths = end - start
-    return np.arange(lengths.sum()) + np.repeat(end - np.cumsum(lengths), lengths)
-
-
 @dataclass(eq=False)
 class Grid:
     """Some households' m warm-up and modelled purchases, of which n are modelled, in W slots each.
@@ -71,6 +66,29 @@ class Grid:
 
     sample: Sample
     households: Ints
+    edits: Mapping[str, Floats] = field(default_factory=dict)  # other values (W, n) for some columns
+    lasting: bool = False  # whether later occasions remember the edits
+
+    def edited(self, edits: Mapping[str, Floats], lasting: bool = False) -> "Grid":
+        other = copy(self)  # keeps the layout that is already worked out
+        other.edits, other.lasting = edits, lasting
+        return other
+
+    def _spanning(self, first: Ints, end: Ints) -> "Grid":
+        """Other occasions of the same households, leaving out any that then have none."""
+        kept, span = self.households[first < end], self.sample.span.copy()
+        span[self.households, 1], span[self.households, 2] = first, end
+        return Grid(replace(self.sample, span=span), kept)
+
+    def from_anchor(self) -> "Grid":
+        """With everything after the warm-up modelled."""
+        anchor, span = self.sample.anchor[self.households], self.sample.span[self.households]
+        return self if (anchor == span[:, 1]).all() else self._spanning(anchor, span[:, 2])
+
+    def earlier(self) -> "Grid | None":
+        """The purchases between the warm-up and the modelled ones."""
+        grid = self._spanning(self.sample.anchor[self.households], self.sample.span[self.households, 1])
+        return grid if len(grid.households) else None
 
     @property
     def n_alternatives(self) -> int:
@@ -106,6 +124,17 @@ class Grid:
     def modelled(self, values: np.ndarray) -> np.ndarray:
         """From (..., m) to (..., n)."""
         return values if self._modelled is None else values.take(self._modelled, axis=-1)
+
+    @property
+    def is_modelled(self) -> Bools:
+        """(m)."""
+        return np.arange(len(self.owner)) >= self.span[self.owner, 1]
+
+    @cached_property
+    def weight(self) -> Floats:
+        """(n)."""
+        occasion, weight = self.modelled(self.occasion), self.sample.panel.weight
+        return np.ones(len(occasion)) if weight is None else weight[occasion]
 
     @cached_property
     def _layout(self) -> tuple[Ints, Ints, bool]:
@@ -158,18 +187,37 @@ class Grid:
         match = self.offered * (1 + (self.alternative == self.choice))
         return match.argmax(axis=0).astype(np.uint16)
 
-    def values(self, variable: Variable) -> np.ndarray:
-        """(W, m) a variable's numbers or category codes."""
-        if variable.grain == "offer":
-            return variable.values.take(self.offer)
-        if variable.grain == "occasion":
-            return np.broadcast_to(variable.values[self.occasion], self.offer.shape)
-        return variable.values.take(self.alternative, mode="clip")
+    @cached_property
+    def _modelled_offer(self) -> Ints:
+        return self.modelled(self.offer)
 
-    def numbers(self, name: str) -> Floats:
+    def values(self, variable: Variable, modelled: bool = False) -> np.ndarray:
+        """(W, m or n) a variable's numbers or category codes."""
+        if variable.grain == "offer":
+            return variable.values.take(self._modelled_offer if modelled else self.offer)
+        if variable.grain == "occasion":
+            values = variable.values[self.modelled(self.occasion) if modelled else self.occasion]
+            return np.broadcast_to(values, (len(self.offer), len(values)))
+        return variable.values.take(
+            self.modelled(self.alternative) if modelled else self.alternative, mode="clip"
+        )
+
+    def _numeric(self, name: str) -> Variable:
         variable = self.sample.variable(name)
         if variable.levels is not None:
             raise BrandChoiceError(
                 f"`{name}` holds text, such as `{variable.levels[0]}`, where the formula needs numbers."
             )
-        return self.values(variable)
+        return variable
+
+    def current(self, name: str) -> Floats:
+        """(W, n) a column as households face it."""
+        return self.edits[name] if name in self.edits else self.values(self._numeric(name), modelled=True)
+
+    def numbers(self, name: str) -> Floats:
+        """(W, m) a column as households remember it."""
+        values = self.values(self._numeric(name))
+        if self.lasting and name in self.edits:
+            values = np.array(values)
+            values[:, self.is_modelled] = self.edits[name]
+        return values

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints
+from brandchoice.data.arrays import ranges
 from brandchoice.errors import BrandChoiceError
 from brandchoice.kernels.smoothing import smooth_choices
-from brandchoice.terms.grid import Grid, ranges
+from brandchoice.terms.grid import Grid
 from brandchoice.terms.survey import Survey
 from brandchoice.terms.syntax import Node
 
@@ -50,6 +51,7 @@ class Context:
 class HistoryTerm(ABC):
     """One column of the utility that depends on a household's earlier occasions."""
 
+    feeds_back = False  # whether it depends on choices after the warm-up
     kinked = False  # whether it lacks a derivative at some values of its smoothing constant
 
     @property
@@ -103,9 +105,9 @@ class HistoryTerm(ABC):
     def fill(self, prepared: Any, gammas: Sequence[float], out: Floats) -> None:
         """Writes `rows` to out (len(rows), W, n)."""
 
-    def echo(self, grid: Grid, gammas: Sequence[float]) -> "Echo | None":
-        """How simulated choices feed back into the term, if they do."""
-        return None
+    def echo(self, grid: Grid, gammas: Sequence[float]) -> "Echo":
+        """How simulated choices feed into a term that `feeds_back`."""
+        raise NotImplementedError
 
 
 # The functions that a module of terms adds to formulas.

@@ -22,6 +22,8 @@ class Lag(HistoryTerm):
     lag: int = 1
     only_if: str | None = None
 
+    feeds_back = True
+
     @property
     def label(self) -> str:
         return self.name
@@ -38,7 +40,7 @@ class Lag(HistoryTerm):
         return plain.delayed(self.lag)
 
     def echo(self, grid: Grid, gammas: Sequence[float]) -> Echo:
-        gate = (grid.modelled(grid.numbers(self.only_if)) != 0).astype(float) if self.only_if else 1.0
+        gate = (grid.current(self.only_if) != 0).astype(float) if self.only_if else 1.0
         return Echo(self.prepare(grid), self.lag, gate)
 
     def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:

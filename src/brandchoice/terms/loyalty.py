@@ -40,6 +40,8 @@ class Loyalty(HistoryTerm):
     common_start: Floats | None = field(default=None, compare=False)
     counting: bool = field(default=False, compare=False)
 
+    feeds_back = True
+
     @property
     def label(self) -> str:
         return _label(self.attribute)

@@ -11,7 +11,7 @@ from brandchoice.terms.grid import Grid
 from brandchoice.terms.history import Calls, HistoryTerm, Smoothing
 from brandchoice.terms.syntax import Node, bind_arguments, word
 
-Prices = tuple[Floats, Ints, int, Ints]
+Prices = tuple[Floats, Floats, Ints, int, Ints]
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,8 @@ class ReferenceGap(HistoryTerm):
         return (self.column,)
 
     def prepare(self, grid: Grid) -> Prices:
-        return (
-            np.array(grid.numbers(self.column), order="C"),
-            grid.alternative,
-            grid.n_alternatives,
-            grid.span,
-        )
+        remembered, faced = (np.array(f(self.column), order="C") for f in (grid.numbers, grid.current))
+        return remembered, faced, grid.alternative, grid.n_alternatives, grid.span
 
     def fill(self, prepared: Prices, gammas: Sequence[float], out: Floats) -> None:
         reference_gaps(*prepared, gammas[0], 1.0 if self.side == "gain" else -1.0, out)

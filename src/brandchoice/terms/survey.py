@@ -1,14 +1,16 @@
 """What a formula needs to know about the data before it can be coded. It is saved with a fit."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from brandchoice.data.names import match
+from brandchoice.data.arrays import ranges
+from brandchoice.data.names import fold, match, natural_key
 from brandchoice.data.panel import Variable
 from brandchoice.errors import BrandChoiceError
-from brandchoice.terms.grid import Grid, Sample, ranges
+from brandchoice.terms.grid import Grid, Sample
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,27 @@ class Survey:
     common_starts: dict[str, tuple[float, ...]]  # start columns that are the same for all households
     brand_columns: dict[str, tuple[float | str | None, ...]]  # those used from the table of attributes
 
+    def __add__(self, other: "Survey") -> "Survey":
+        """The survey of two sets of households together."""
+        attributes = {}
+        for name, ours in self.attributes.items():
+            pairs = list(zip(ours, other.attributes[name], strict=True))
+            if any(a and b and fold(a) != fold(b) for a, b in pairs):
+                raise _not_an_attribute(name)
+            attributes[name] = tuple(a or b for a, b in pairs)
+        labels = dict.fromkeys((*self.levels, *other.levels))
+        return replace(
+            self,
+            levels={
+                label: _union(self.levels.get(label, ()), other.levels.get(label, ())) for label in labels
+            },
+            by_occasion=tuple(name for name in self.by_occasion if name in other.by_occasion),
+            by_alternative=tuple(name for name in self.by_alternative if name in other.by_alternative),
+            attributes=attributes,
+            warmup_purchases=tuple(np.add(self.warmup_purchases, other.warmup_purchases).tolist()),
+            common_starts={k: v for k, v in self.common_starts.items() if other.common_starts.get(k) == v},
+        )
+
     def answers(self, needs: Needs) -> bool:
         """Whether a survey from a file is whole."""
         per_alternative = (self.attributes, self.common_starts, self.brand_columns)
@@ -56,6 +79,22 @@ class Survey:
         )
 
 
+def _union(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
+    if ours == theirs:
+        return ours
+    levels = sorted({fold(level): level for level in (*theirs, *ours)}.values(), key=natural_key)
+    with suppress(ValueError):
+        levels = sorted(levels, key=float)
+    return tuple(levels)
+
+
+def _not_an_attribute(name: str) -> BrandChoiceError:
+    return BrandChoiceError(
+        f"`{name}` isn't an attribute: an alternative has more than one value of it. "
+        "Loyalty to an attribute needs one value per alternative, such as its maker or size."
+    )
+
+
 def take_survey(sample: Sample, needs: Needs) -> Survey:
     panel = sample.panel
     variables = {label: sample.variable(name, forced) for label, name, forced in needs.factors}
@@ -72,7 +111,7 @@ def take_survey(sample: Sample, needs: Needs) -> Survey:
         levels={label: _modelled_levels(sample, variable) for label, variable in categories.items()},
         by_occasion=tuple(sorted(name for name, grain in grains.items() if grain == "occasion")),
         by_alternative=tuple(sorted(name for name, grain in grains.items() if grain == "alternative")),
-        attributes={name: _attribute_levels(sample, name) for name in needs.attributes},
+        attributes={name: attribute_levels(sample, name) for name in needs.attributes},
         warmup_purchases=tuple(np.bincount(panel.choice[warmup], weights, len(panel.alternatives)).tolist()),
         common_starts={name: start for name, start in starts.items() if start is not None},
         brand_columns={
@@ -113,14 +152,11 @@ def _true_grain(sample: Sample, variable: Variable) -> str:
     return "offer" if _per_alternative(sample, variable) is None else "alternative"
 
 
-def _attribute_levels(sample: Sample, name: str) -> tuple[str | None, ...]:
+def attribute_levels(sample: Sample, name: str) -> tuple[str | None, ...]:
     variable = sample.variable(name, category=True)
     codes = _per_alternative(sample, variable)
     if codes is None or variable.levels is None:
-        raise BrandChoiceError(
-            f"`{name}` isn't an attribute: an alternative has more than one value of it. "
-            "Loyalty to an attribute needs one value per alternative, such as its maker or size."
-        )
+        raise _not_an_attribute(name)
     return tuple(variable.levels[code] if code >= 0 else None for code in codes)
 
 

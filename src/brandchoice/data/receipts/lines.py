@@ -66,7 +66,8 @@ def category(source: Source, recipe: Recipe) -> pl.DataFrame:
 
 
 def _one_spelling(values: pl.Series) -> pl.Series:
-    return pl.select(pl.lit(values).min().over(pl.lit(folded(values)))).to_series()
+    spellings = pl.DataFrame({"text": values, "key": folded(values)})
+    return spellings.select(pl.col("text").min().over("key")).to_series()
 
 
 def category_lines(source: Source, section: Receipts, products: pl.DataFrame, audit: Audit) -> pl.DataFrame:

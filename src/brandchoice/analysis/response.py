@@ -1,0 +1,204 @@
+"""Elasticities, promotion lifts and brand switching, averaged over occasions."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from brandchoice.analysis.fitted import model_column
+from brandchoice.analysis.market import Change, Market
+from brandchoice.analysis.prediction import with_interval
+from brandchoice.analysis.setting import Given, Setting
+from brandchoice.arrays import Floats
+from brandchoice.data.panel import Panel
+from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.estimation.result import Fit
+from brandchoice.models.likelihood import Component
+from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.grid import Grid
+
+Run = Literal["short", "long"]
+Edit = dict[str, float]  # the arguments of a Change
+LONG_RUN_PATHS = 40_000
+
+
+def elasticities(
+    fit: Fit,
+    column: str = "price",
+    *,
+    run: Run = "short",
+    panel: Panel | None = None,
+    given: Given = "history",
+    periods: int = 52,
+    seed: int = 0,
+) -> pl.DataFrame:
+    """The percent change in each alternative's share, per percent change in one brand's `column`.
+
+    The short run holds the past as it was. The long run is `periods` purchases into a lasting change.
+    """
+    # Simulated shares need a step that shows above their noise.
+    down, up = (0.0, 1e-6) if run == "short" else (-0.05, 0.05)
+
+    def elasticity(shares: Floats) -> Floats:
+        return np.log(shares[1] / shares[0]) / (up - down)
+
+    edits: list[Edit] = [{"scale": np.exp(down)}, {"scale": np.exp(up)}]
+    value, error = _effect(fit, column, edits, elasticity, run, panel, given, periods, seed)
+    return with_interval(_pairs(fit, "changed", "alternative"), "elasticity", value, error)
+
+
+def lifts(
+    fit: Fit,
+    column: str,
+    *,
+    run: Run = "short",
+    panel: Panel | None = None,
+    given: Given = "history",
+    periods: int = 52,
+    seed: int = 0,
+) -> pl.DataFrame:
+    """Each alternative's share with one brand's promotion `column` at 1, over its share at 0, minus 1."""
+
+    def lift(shares: Floats) -> Floats:
+        return np.array([shares[1] / shares[0] - 1, *shares])
+
+    value, error = _effect(fit, column, [{"to": 0.0}, {"to": 1.0}], lift, run, panel, given, periods, seed)
+    table = with_interval(_pairs(fit, "changed", "alternative"), "lift", value[0], error[0])
+    return table.with_columns(share_without=value[1].ravel(), share_with=value[2].ravel())
+
+
+def _pairs(fit: Fit, first: str, second: str) -> dict[str, pl.Series]:
+    names, count = pl.Series(fit.alternatives), len(fit.alternatives)
+    return {
+        first: names.gather(np.arange(count * count) // count),
+        second: names.gather(np.arange(count * count) % count),
+    }
+
+
+def _effect(
+    fit: Fit,
+    column: str,
+    edits: list[Edit],
+    measure: Callable[[Floats], Floats],
+    run: Run,
+    panel: Panel | None,
+    given: Given,
+    periods: int,
+    seed: int,
+) -> tuple[Floats, Floats]:
+    """`measure` of the shares (edit, brand changed, alternative), and its standard error."""
+    if run not in ("short", "long"):
+        raise unknown("run called", run, ("short", "long"))
+    setting, column = Setting.of(fit, panel, given), model_column(fit, column)
+    if run == "short":
+        return _short_run(setting, [Change(column, (), **edit) for edit in edits], measure)  # type: ignore[arg-type]
+    measured = []
+    for for_errors in (False, True):
+        market = Market(
+            fit, panel, periods, "sampled", LONG_RUN_PATHS, seed, for_errors, most=LONG_RUN_PATHS // 8
+        )
+        late = slice(market.periods - max(1, market.periods // 4), None)
+        brands = fit.alternatives
+        units = np.array(
+            [[market.run([Change(column, b, **edit)])[0, late].sum(axis=0) for b in brands] for edit in edits]
+        )  # type: ignore[arg-type]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            measured.append(measure(units / units.sum(axis=2, keepdims=True)))
+    return measured[0][..., 0], measured[1].std(axis=-1)
+
+
+def _needs_choices(setting: Setting) -> None:
+    if not setting.choices_known and (setting.fit.feeds_back or setting.conditional):
+        raise BrandChoiceError(
+            "The short run starts from households' actual purchases. Name the `choice` column."
+        )
+
+
+def _short_run(
+    setting: Setting, changes: list[Change], measure: Callable[[Floats], Floats]
+) -> tuple[Floats, Floats]:
+    _needs_choices(setting)
+    likelihood, column = setting.fit.likelihood, changes[0].column
+    design = likelihood.design
+    touched = [design.parameters.position[f.name] for f in design.features if column in f.columns]
+
+    real = [change for change in changes if change.scale != 1]
+
+    def prepare(grid: Grid) -> Callable[[Floats], Floats]:
+        scene = setting.pack(grid)
+        chunk, now = scene.chunk, scene.grid.current(column)
+        edited = [scene.grid.edited({column: np.broadcast_to(c.applied(now), now.shape)}) for c in real]
+        chunks = [chunk, *(design.repack(chunk, each) for each in edited)]
+
+        def sums(theta: Floats) -> Floats:
+            typical, total = likelihood.typical_theta(theta), 0.0
+            before, *after = (design.feature_values(each, typical, touched) for each in chunks)
+            moves = [[new - old for new, old in zip(each, before, strict=True)] for each in after]
+            for component in scene.components(theta):
+                own = component.theta[..., touched]
+                slopes = own if own.ndim == 1 else chunk.per_occasion(own.T)
+                shifts = [
+                    sum(slope * move for slope, move in zip(slopes, each, strict=True)) for each in moves
+                ]
+                total = total + _units_if_shifted(chunk, component, shifts, len(design.alternatives))  # type: ignore[assignment]
+            return np.asarray(total)
+
+        return sums
+
+    return setting.estimate(prepare, lambda units: measure((units / units.sum(axis=2, keepdims=True))[-2:]))
+
+
+def _units_if_shifted(chunk: Chunk, component: Component, shifts: list[Floats], count: int) -> Floats:
+    """(1 + shifts, k, j) the expected purchases of j: as things are, then if only k's utility shifted.
+
+    Raising k's odds by g - 1 of its nest's raises the nest's odds g^λ times. Everything else follows
+    from the probabilities as they are, so all k are done at once.
+    """
+    p, weight = component.p, chunk.weight * component.weight
+    weighted = chunk.by_alternative(p * weight, count)
+    results = [np.tile(weighted.sum(axis=1), (count, 1))]
+    for shift in shifts:
+        own = np.exp(np.minimum(shift, 300.0))
+        rest = 1 / (1 + p * (own - 1))
+        mates = []
+        for scale, within in component.nests:
+            inside, raised = within > 0, np.exp(np.minimum(shift / scale, 300.0))
+            growth = 1 + within * (raised - 1)
+            outside = 1 / (1 + (p * inside).sum(axis=0) * (growth**scale - 1))
+            rest, own = np.where(inside, outside, rest), np.where(inside, raised * growth ** (scale - 1), own)
+            mates.append((inside, inside * outside * (growth ** (scale - 1) - 1)))
+        units = chunk.by_alternative(rest, count, empty=1.0) @ weighted.T
+        for inside, extra in mates:
+            units += chunk.by_alternative(extra, count) @ chunk.by_alternative(p * weight * inside, count).T
+        np.fill_diagonal(units, np.einsum("kn,kn->k", weighted, chunk.by_alternative(own * rest, count)))
+        results.append(units)
+    return np.array(results)
+
+
+def switching(fit: Fit, *, panel: Panel | None = None, given: Given = "history") -> pl.DataFrame:
+    """After buying `previous`, the predicted and the actual share of purchases that go to `next`."""
+    setting, count = Setting.of(fit, panel, given), len(fit.alternatives)
+    if not setting.choices_known:
+        raise BrandChoiceError(
+            "Switching starts from households' actual purchases. Name the `choice` column."
+        )
+
+    def prepare(grid: Grid) -> Callable[[Floats], Floats]:
+        scene, follows = setting.pack(grid), np.arange(len(grid.owner)) > grid.span[grid.owner, 0]
+        previous, weight = (
+            grid.modelled(np.roll(grid.choice, 1)) % count,
+            grid.weight * grid.modelled(follows),
+        )
+        cells = (previous * (count + 1) + grid.modelled(grid.alternative)).ravel()
+        actual = np.bincount(previous * (count + 1) + grid.modelled(grid.choice), weight, count * (count + 1))
+
+        def sums(theta: Floats) -> Floats:
+            expected = np.bincount(cells, (scene.probabilities(theta) * weight).ravel(), count * (count + 1))
+            return np.array([expected, actual], float).reshape(2, count, -1)[:, :, :count]
+
+        return sums
+
+    value, error = setting.estimate(prepare, lambda units: units / units.sum(axis=2, keepdims=True))
+    table = with_interval(_pairs(fit, "previous", "next"), "share", value[0], error[0], (0, 1))
+    return table.with_columns(actual=value[1].ravel()).fill_nan(None)

@@ -1,0 +1,116 @@
+"""What a change in prices, promotions or availability does to shares, revenue and profit over time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from brandchoice.analysis.fitted import data_of, model_column, unit_costs
+from brandchoice.analysis.market import AVAILABLE, PATHS, Change, Market, Shelves, caveats
+from brandchoice.arrays import Floats
+from brandchoice.data.names import match
+from brandchoice.data.panel import Panel
+from brandchoice.errors import BrandChoiceError
+from brandchoice.estimation.result import Z_95, Fit
+
+MOST_MAXIMA = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Scenario:
+    """Each measure has its `_base` value, its new value, and their `_change` with `_low` and `_high` ends."""
+
+    periods: pl.DataFrame  # per period and alternative
+    totals: pl.DataFrame  # per alternative, over all periods
+    by_maximum: pl.DataFrame | None  # the changes in `totals` under each maximum, where there are several
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        from brandchoice.report.decisions import scenario_text
+
+        return scenario_text(self)
+
+
+def scenario(
+    fit: Fit,
+    changes: Change | Sequence[Change],
+    *,
+    periods: int = 26,
+    costs: float | Mapping[str, float] | None = None,
+    price: str = "price",
+    shelves: Shelves = "sampled",
+    panel: Panel | None = None,
+    paths: int = PATHS,
+    seed: int = 0,
+) -> Scenario:
+    """Simulates each household's next `periods` purchases, with and without the changes.
+
+    `shelves` are what households face without them: "sampled" from each one's own past occasions, its
+    "last" one, or a panel of future occasions. Revenue needs the column `price`, and profit needs `costs`.
+    """
+    changes, panel = [changes] if isinstance(changes, Change) else changes, data_of(fit, panel)
+    if not (isinstance(changes, Sequence) and all(isinstance(change, Change) for change in changes)):
+        raise BrandChoiceError(
+            'Give changes such as bc.Change("price", "nabisco", scale=0.9, periods=(1, 4)).'
+        )
+    for change in changes:
+        if change.column != AVAILABLE:
+            model_column(fit, change.column)
+    money = match(price, [*fit.likelihood.design.columns, *panel.variable_names])
+    if money is None and (costs is not None or price != "price"):
+        raise BrandChoiceError(f"There is no column `{price}`. Name the price column with `price`.")
+    cost = None if costs is None else unit_costs(fit, costs)
+
+    def measured(at: Fit, for_errors: bool = False) -> list[dict[str, Floats]]:
+        """By period and in total: each measure as (base or new, ..., J, R)."""
+        market = Market(at, panel, periods, shelves, paths, seed, for_errors)
+        runs = np.array([market.run(each, money) for each in ((), changes)])
+        return [
+            _measures(each[:, 0], each[:, 1] if money else None, cost) for each in (runs, runs.sum(axis=2))
+        ]
+
+    (over_time, totals), spreads = measured(fit), measured(fit, for_errors=True)
+    names = pl.DataFrame({"alternative": fit.alternatives})
+    steps = pl.DataFrame({"period": range(1, over_time["share"].shape[1] + 1)})
+    others = [
+        _table(names, totals if rank == fit.rank else measured(fit.at(rank))[1]).select(
+            *maximum_keys(fit, rank), "alternative", pl.selectors.ends_with("_change")
+        )
+        for rank in range(min(len(fit.maxima), MOST_MAXIMA) if len(fit.maxima) > 1 else 0)
+    ]
+    return Scenario(
+        _table(steps.join(names, how="cross", maintain_order="left_right"), over_time, spreads[0]),
+        _table(names, totals, spreads[1]),
+        pl.concat(others) if others else None,
+        caveats(fit),
+    )
+
+
+def maximum_keys(fit: Fit, rank: int) -> list[pl.Expr]:
+    return [
+        pl.lit(rank + 1).alias("maximum"),
+        pl.lit(fit.maxima[rank].log_likelihood).alias("log_likelihood"),
+    ]
+
+
+def _measures(units: Floats, revenue: Floats | None, cost: Floats | None) -> dict[str, Floats]:
+    measures = {"share": units / np.maximum(units.sum(axis=-2, keepdims=True), 1e-300)}
+    if revenue is not None:
+        measures["revenue"] = revenue
+        if cost is not None:
+            measures["profit"] = revenue - cost[:, None] * units
+    return measures
+
+
+def _table(
+    keys: pl.DataFrame, measures: dict[str, Floats], draws: dict[str, Floats] | None = None
+) -> pl.DataFrame:
+    columns = {}
+    for name, (base, new) in measures.items():
+        change = (new - base).ravel()
+        columns |= {f"{name}_base": base.ravel(), name: new.ravel(), f"{name}_change": change}
+        if draws:
+            margin = Z_95 * (draws[name][1] - draws[name][0]).std(axis=-1).ravel()
+            columns |= {f"{name}_low": change - margin, f"{name}_high": change + margin}
+    return keys.with_columns(**columns).fill_nan(None)

@@ -1,0 +1,45 @@
+"""Intervals for anything computed from a fit."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from brandchoice.arrays import Floats
+from brandchoice.estimation.optimality import unit_diagonal
+from brandchoice.estimation.result import Fit
+
+DRAWS = 64
+STEP = 0.05  # in standard errors
+
+
+def _root(fit: Fit) -> Floats:
+    """(P, rank) a square root of the covariance of θ."""
+    scaled, unit = unit_diagonal(fit.maximum.theta_vcov)
+    variances, directions = np.linalg.eigh(scaled)
+    kept = variances > 1e-12
+    return directions[:, kept] * np.sqrt(variances[kept]) / unit[:, None]
+
+
+def _within_bounds(fit: Fit, thetas: Floats) -> Floats:
+    parameters = fit.likelihood.parameters
+    return np.clip(thetas, parameters.lower[:, None], parameters.upper[:, None])
+
+
+def parameter_draws(fit: Fit, seed: int) -> Floats:
+    """(P, DRAWS) values of θ whose mean and covariance are those of the estimate, exactly if they can be."""
+    root = _root(fit)
+    z = np.random.default_rng(seed).normal(size=(root.shape[1], DRAWS))
+    z -= z.mean(axis=1, keepdims=True)
+    if len(z) < DRAWS:
+        z = np.linalg.qr(z.T)[0].T * np.sqrt(DRAWS)
+    return _within_bounds(fit, fit.maximum.theta[:, None] + root @ z)
+
+
+def standard_error(fit: Fit, statistic: Callable[[Floats], Floats]) -> Floats:
+    """The delta method, by differences. Past DRAWS parameters, random directions stand in for them all."""
+    theta, root = fit.maximum.theta, _root(fit)
+    if root.shape[1] > DRAWS:
+        root = (parameter_draws(fit, 0) - theta[:, None]) / np.sqrt(DRAWS)
+    centre, moved = statistic(theta.copy()), _within_bounds(fit, theta[:, None] + STEP * root)
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(sum(((statistic(each.copy()) - centre) ** 2 for each in moved.T), 0 * centre)) / STEP

@@ -1,0 +1,133 @@
+"""Commands that simulate the future from a saved fit."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cyclopts import Parameter
+
+from brandchoice.cli.options import Columns, Data, Json, Pairs, Plot, Saved, Table, numbers, pairs
+from brandchoice.cli.output import show
+from brandchoice.errors import BrandChoiceError
+
+if TYPE_CHECKING:
+    from brandchoice.analysis.market import Change
+
+_CHANGE = re.compile(
+    r"(?P<column>.+?)\[(?P<brand>.+)\]\s*(?P<how>[*+-]?)=\s*(?P<value>[-+]?\d*\.?\d+)"
+    r"(?:\s*@\s*(?P<first>\d{1,9})(?:-(?P<last>\d{1,9}))?)?"
+)
+
+
+@Parameter(name="*", group="Simulation")
+@dataclass(frozen=True)
+class Future:
+    periods: int = 26
+    "How many purchases each household makes."
+    price: str = "price"
+    "The price column."
+    shelves: str = "sampled"
+    "What households face: `sampled` from their past, their `last` occasion, or a file of future occasions."
+    paths: int = 100_000
+    "How many paths to simulate, over all households."
+    seed: int = 0
+    "The seed of the simulation."
+
+    def given(self, columns: Columns, fit: Path, *outputs: Path | None) -> dict[str, Any]:
+        if self.shelves in ("sampled", "last"):
+            return dict(vars(self))
+        return vars(self) | {"shelves": columns.read_for(fit, self.shelves, *outputs)[1]}
+
+
+def _change(text: str) -> "Change":
+    from brandchoice.analysis.market import Change
+
+    found = _CHANGE.fullmatch(text.strip())
+    if not found:
+        raise BrandChoiceError(
+            f"Can't read the change `{text}`. Write it like 'price[nabisco]*=0.9@1-4' or 'feat[nabisco]=1@2'."
+        )
+    value = float(found["value"]) * (-1 if found["how"] == "-" else 1)
+    periods = (int(found["first"]), int(found["last"] or found["first"])) if found["first"] else None
+    how = {"": "to", "*": "scale"}.get(found["how"], "add")
+    return Change(found["column"].strip(), found["brand"], periods=periods, **{how: value})
+
+
+def scenario(
+    fit: Saved,
+    data: Data,
+    /,
+    *,
+    change: list[str],
+    cost: Pairs = None,
+    future: Future = Future(),
+    columns: Columns = Columns(),
+    plot: Plot = None,
+    out: Table = None,
+    json: Json = False,
+) -> None:
+    """Follow shares, revenue and profit after a change, as loyalty feeds back.
+
+    Parameters
+    ----------
+    change
+        Such as 'price[nabisco]*=0.9@1-4', 'feat[nabisco]=1@2' or 'available[private]=0'. May be repeated.
+    cost
+        BRAND=COST, for profit. May be repeated.
+    """
+    fitted, panel = columns.read_for(fit, data, plot, out)
+    costs, options = numbers("--cost", cost) or None, future.given(columns, fit, plot, out)
+    result = fitted.scenario(list(map(_change, change)), costs=costs, panel=panel, **options)
+    show(result, json)
+    if out:
+        from brandchoice.report.export import write_table
+
+        write_table(result.periods, out)
+    if plot:
+        from brandchoice.report.decision_plots import plot_scenario
+
+        plot_scenario(result, plot)
+
+
+def price(
+    fit: Saved,
+    data: Data,
+    /,
+    *,
+    cost: list[str],
+    brand: Pairs = None,
+    bounds: Pairs = None,
+    discount: float = 0.0,
+    future: Future = Future(),
+    columns: Columns = Columns(),
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Find the prices that maximise profit.
+
+    Parameters
+    ----------
+    cost
+        BRAND=COST, for each brand whose profit counts.
+    brand
+        A brand whose price moves. By default, all those with a cost.
+    bounds
+        BRAND=LOW:HIGH. By default, the range of prices seen.
+    discount
+        The discount rate per period.
+    """
+    fitted, panel = columns.read_for(fit, data, plot)
+    limits = {
+        name: tuple(numbers("--bounds", [f"end={end}"])["end"] if end else None for end in text.split(":"))
+        for name, text in pairs("--bounds", bounds).items()
+    }
+    options = future.given(columns, fit, plot)
+    result = fitted.best_prices(
+        numbers("--cost", cost), brand, bounds=limits, discount=discount, panel=panel, **options
+    )
+    show(result, json)
+    if plot:
+        from brandchoice.report.decision_plots import plot_prices
+
+        plot_prices(result, plot)

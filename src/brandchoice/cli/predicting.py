@@ -1,0 +1,149 @@
+"""Commands that apply a saved fit to data."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from brandchoice.cli.options import Columns, Data, Json, Plot, Saved, Table
+from brandchoice.cli.output import check_outputs, show
+
+Given = Annotated[
+    Literal["history", "population"],
+    Parameter(help="Whether a mixture learns from each household's earlier purchases."),
+]
+Run = Annotated[Literal["short", "long"], Parameter(help="On the day, or after --periods purchases.")]
+Horizon = Annotated[int, Parameter(help="How many purchases each household makes.")]
+Seed = Annotated[int, Parameter(help="The seed of the simulation.")]
+
+
+def predict(
+    fit: Saved,
+    data: Data,
+    /,
+    *,
+    history: str | None = None,
+    given: Given = "history",
+    interval: Annotated[bool, Parameter(negative=())] = False,
+    columns: Columns = Columns(),
+    out: Table = None,
+    json: Json = False,
+) -> None:
+    """Print predicted shares, or save each occasion's probabilities with --out.
+
+    Parameters
+    ----------
+    history
+        A file of the households' earlier purchases.
+    interval
+        Add 95% intervals to the probabilities.
+    """
+    fitted, panel = columns.read_for(fit, data, out)
+    past = columns.read_for(fit, history, out)[1] if history else None
+    if out:
+        show(fitted.predict(panel, history=past, given=given, interval=interval), json, out)
+    else:
+        show(fitted.shares(panel, history=past, given=given), json)
+
+
+def validate(
+    fit: Saved,
+    data: Data,
+    /,
+    *,
+    by: Literal["purchases", "households"] | None = None,
+    holdout: float = 0.2,
+    seed: Seed = 0,
+    columns: Columns = Columns(),
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Score predictions on held-out purchases.
+
+    Parameters
+    ----------
+    by
+        Refit without each household's last purchases, or without some households.
+    holdout
+        The share to hold out when refitting.
+    """
+    fitted, panel = columns.read_for(fit, data, plot)
+    result = fitted.validate(panel, by=by, holdout=holdout, seed=seed)
+    show(result, json)
+    if plot:
+        from brandchoice.report.decision_plots import plot_validation
+
+        plot_validation(result, plot)
+
+
+def elasticities(
+    fit: Saved,
+    data: Data,
+    /,
+    *,
+    column: str = "price",
+    lift: Annotated[bool, Parameter(negative=())] = False,
+    run: Run = "short",
+    periods: Horizon = 52,
+    given: Given = "history",
+    seed: Seed = 0,
+    columns: Columns = Columns(),
+    out: Table = None,
+    json: Json = False,
+) -> None:
+    """Own and cross elasticities, or promotion lifts.
+
+    Parameters
+    ----------
+    column
+        The column that changes.
+    lift
+        Turn a promotion from 0 to 1, in place of a 1% change.
+    """
+    fitted, panel = columns.read_for(fit, data, out)
+    measure = fitted.lifts if lift else fitted.elasticities
+    show(measure(column, run=run, panel=panel, given=given, periods=periods, seed=seed), json, out)
+
+
+def switching(
+    fit: Saved,
+    data: Data,
+    /,
+    *,
+    given: Given = "history",
+    columns: Columns = Columns(),
+    out: Table = None,
+    json: Json = False,
+) -> None:
+    """What households buy next, after each brand."""
+    fitted, panel = columns.read_for(fit, data, out)
+    show(fitted.switching(panel=panel, given=given), json, out)
+
+
+def report(
+    fit: Saved,
+    data: Data | None = None,
+    /,
+    *,
+    out: Path,
+    title: str = "Brand choice",
+    price: str = "price",
+    columns: Columns = Columns(),
+) -> None:
+    """Write one offline HTML page about a fit.
+
+    Parameters
+    ----------
+    out
+        The page to write.
+    title
+        Its heading.
+    price
+        The price column.
+    """
+    from brandchoice.estimation.storage import load
+
+    check_outputs([fit], out)
+    fitted, panel = columns.read_for(fit, data, out) if data else (load(fit), None)
+    fitted.report(out, panel, title=title, price=price)
+    print(f"Wrote {out}.")

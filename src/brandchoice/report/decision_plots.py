@@ -1,0 +1,82 @@
+"""Plots of validation, scenarios and profit curves. Each brand gets its own panel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from brandchoice.analysis.pricing import Pricing
+from brandchoice.analysis.scenarios import Scenario
+from brandchoice.analysis.validation import Validation
+from brandchoice.files import PathLike
+from brandchoice.report.figures import BLUE, GREY, ORANGE, drawing
+
+MOST_PANELS = 8
+
+
+@contextmanager
+def _panels(
+    table: pl.DataFrame, importance: pl.Expr, path: PathLike | None
+) -> Iterator[tuple[Figure, list[tuple[Axes, pl.DataFrame]]]]:
+    """One panel for each of the most important alternatives, with one legend below."""
+    ranked = (
+        table.group_by("alternative", maintain_order=True).agg(rank=importance).top_k(MOST_PANELS, by="rank")
+    )
+    parts = table.join(ranked, "alternative", "semi", maintain_order="left").partition_by("alternative")
+    columns, rows = min(len(parts), 2), (len(parts) + 1) // 2
+    with drawing(5.6, 0.9 + 2.0 * rows, path) as figure:
+        panels = [(figure.add_subplot(rows, columns, at), part) for at, part in enumerate(parts, 1)]
+        for axes, part in panels:
+            name = part["alternative"][0]
+            axes.set_title(name if len(name) <= 28 else name[:27] + "…")
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=part[:, 0].dtype.is_integer()))
+        yield figure, panels
+        figure.legend(*panels[0][0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+
+
+def plot_validation(result: Validation, path: PathLike | None = None) -> Figure:
+    """Predicted against actual share over time."""
+    time = result.shares.columns[0]
+    with _panels(result.shares, pl.col("actual").sum(), path) as (figure, panels):
+        for axes, part in panels:
+            x = part[time] if part[time].dtype.is_numeric() else part[time].cast(pl.String).str.head(10)
+            axes.plot(x, part["actual"], "o", color=GREY, markersize=3.5, label="actual")
+            axes.plot(x, part["one_step"], color=BLUE, label="one step ahead")
+            axes.plot(x, part["forecast"], color=ORANGE, linestyle="--", label="forecast")
+            axes.xaxis.set_major_locator(MaxNLocator(4 if x.dtype.is_numeric() else 2, integer=True))
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.set_ylim(0, 1.25 * max(part["actual", "one_step", "forecast"].to_numpy().max(), 0.01))
+        figure.supxlabel(time, size=10)
+        figure.supylabel("Share", size=10)
+    return figure
+
+
+def plot_scenario(result: Scenario, path: PathLike | None = None) -> Figure:
+    """The change in each brand's share, period by period."""
+    with _panels(result.periods, pl.col("share_change").abs().sum(), path) as (figure, panels):
+        for axes, part in panels:
+            period, change, low, high = part["period", "share_change", "share_low", "share_high"].to_numpy().T
+            axes.axhline(0, color=GREY, linewidth=0.6)
+            axes.plot(period, 100 * change, color=BLUE, marker=".", label="change")
+            axes.fill_between(
+                period, 100 * low, 100 * high, color=BLUE, alpha=0.18, linewidth=0, label="95% interval"
+            )
+        figure.supxlabel("Period", size=10)
+        figure.supylabel("Change in share (points)", size=10)
+    return figure
+
+
+def plot_prices(result: Pricing, path: PathLike | None = None) -> Figure:
+    """Total profit as each brand's price moves, with the others at their best."""
+    with _panels(result.curves, pl.col("profit").max() - pl.col("profit").min(), path) as (figure, panels):
+        for axes, part in panels:
+            brand = result.prices.filter(alternative=part["alternative"][0]).row(0, named=True)
+            axes.plot(part["price"], part["profit"], color=BLUE)
+            axes.plot(brand["price"], result.profit, "o", color=ORANGE, label="best price")
+            axes.axvline(brand["current"], color=GREY, linestyle=":", label="current average")
+        figure.supxlabel("Price", size=10)
+        figure.supylabel("Profit", size=10)
+    return figure

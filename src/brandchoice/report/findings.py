@@ -1,0 +1,95 @@
+"""The report's opening: what a manager needs to know, in words."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from brandchoice.analysis.validation import Validation
+from brandchoice.data.panel import Panel
+from brandchoice.estimation.proof import GAP
+from brandchoice.estimation.result import Fit
+
+MOST_PROMOTIONS = 4
+
+
+def own_effects(table: pl.DataFrame) -> pl.DataFrame:
+    return table.filter(pl.col("changed") == pl.col("alternative"))
+
+
+def _extremes(table: pl.DataFrame) -> list[tuple[str, float]]:
+    """The brands with the smallest and the largest own effect, by size."""
+    own = own_effects(table)[:, 1:3].drop_nulls()
+    rows = own.filter(own[:, 1] != 0).sort(pl.nth(1).abs()).rows()
+    return [rows[0], rows[-1]] if rows else []
+
+
+def about_prices(tables: list[pl.DataFrame], periods: int) -> list[str]:
+    if not (ends := _extremes(tables[0])):
+        return []
+    (calm, least), (touchy, most) = ends
+    if most > 0:
+        return [
+            "Higher prices go with more sales in this model. Check the price data before using it to set prices."
+        ]
+    text = f"A 1% price rise costs a brand between {abs(least):.1f}% ({calm}) and {abs(most):.1f}% ({touchy}) of its sales on the day."
+    if len(tables) > 1 and (ends := _extremes(tables[1])):
+        text += f" Held for {periods} purchases, it costs between {abs(ends[0][1]):.1f}% and {abs(ends[1][1]):.1f}%."
+    return [text]
+
+
+def promotions(fit: Fit, panel: Panel) -> list[str]:
+    """The model's columns that are only ever 0 or 1."""
+    columns = [
+        panel.variable(name) for name in fit.likelihood.design.columns if name not in fit.survey.by_occasion
+    ]
+    flags = [
+        v.name for v in columns if v.grain == "offer" and not v.levels and np.isin(v.values, (0, 1)).all()
+    ]
+    return flags[:MOST_PROMOTIONS]
+
+
+def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
+    if not (ends := _extremes(table)):
+        return []
+    own = own_effects(table).drop_nulls()
+    doubt = " The data can't rule out no effect." if ((own["low"] <= 0) & (own["high"] >= 0)).all() else ""
+    return [
+        f"Turning on {column} changes a brand's sales by {ends[0][1]:+.0%} ({ends[0][0]}) to {ends[1][1]:+.0%} ({ends[1][0]}).{doubt}"
+    ]
+
+
+def about_the_model(fit: Fit) -> list[str]:
+    points, coef = [], fit.coef
+    for name, gamma in coef.items():
+        term = name.removesuffix(".gamma")
+        if term != name and term in coef and "loyalty" in term:
+            way = "tend to repeat" if coef[term] > 0 else "tend to move away from"
+            memory = (
+                "Only the last purchase matters."
+                if gamma == 0
+                else "The effect doesn't fade."
+                if gamma == 1
+                else f"A purchase's pull halves after about {math.log(0.5) / math.log(gamma):.1f} more."
+            )
+            points.append(
+                f"Households {way} their past choices{'' if term == 'loyalty' else f' ({term})'}. {memory}"
+            )
+    proved = fit.upper_bound is not None and fit.upper_bound - fit.log_likelihood <= GAP
+    text = (
+        "These estimates are proved to be the model's best fit."
+        if proved
+        else "These estimates aren't proved to be the model's best fit."
+    )
+    if len(fit.maxima) > 1:
+        gap = fit.maxima[0].log_likelihood - fit.maxima[1].log_likelihood
+        text += f" Another reading of the data {'fits almost as well' if gap < 2 else 'fits less well'}, and is listed below."
+    return [*points, text]
+
+
+def about_validation(result: Validation) -> list[str]:
+    one_step, forecast = result.scores["hit_rate"]
+    return [
+        f"On purchases that it wasn't fitted on, the model picks the brand bought {one_step:.0%} of the time one "
+        f"purchase ahead, and {forecast:.0%} of the time as a true forecast."
+    ]

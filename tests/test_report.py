@@ -1,0 +1,147 @@
+"""The HTML page in a real browser, and users' text staying text in every output."""
+
+import csv
+import os
+import re
+import shutil
+import subprocess
+import zipfile
+from html.parser import HTMLParser
+
+import plain
+import polars as pl
+import pytest
+
+import brandchoice as bc
+from brandchoice.cli.main import run
+
+NAMES = ["<b>A&B</b>", "=1+1", "50%_$x$", "</svg><script>alert(1)</script>"]
+
+
+@pytest.fixture(scope="module")
+def fit():
+    data = plain.toy(0, households=80)
+    return bc.fit(
+        data.panel(data.frame().with_columns(pl.col("brand").replace(data.brands, NAMES))),
+        "price + feat + loyalty()",
+    )
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, text):
+        if text.strip():
+            self.texts.append((self.tags[-1], text.strip()))
+
+
+def test_the_page_is_offline_and_in_order(cracker_fit, tmp_path):
+    cracker_fit.report(tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text(encoding="utf-8")
+    headings = [text for tag, text in Page(html).texts if tag == "h2"]
+    assert headings == [
+        "Findings",
+        "Estimates",
+        "Is this the best fit?",
+        "How well does it predict?",
+        "Prices and promotions",
+        "The data",
+    ]
+    assert not re.search(r'(src|href)="[^#]|@import|url\([^#]', html)
+    assert all(
+        part in html for part in ("4.064152", "proved upper bound", "treats loyalty as causal", "-2.08 (")
+    )
+    assert "Not available" not in html
+
+
+def test_a_saved_fit_reports_without_its_data(cracker_fit, tmp_path):
+    cracker_fit.save(tmp_path / "fit.json")
+    assert run(["report", str(tmp_path / "fit.json"), "--out", str(tmp_path / "page.html")]) == 0
+    assert "-1803.048287" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("width", [390, 1200])
+def test_the_page_in_chromium(fit, tmp_path, width):
+    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if browser is None:
+        pytest.skip("Chromium isn't on the PATH")
+    fit.report(tmp_path / "page.html")
+    # A frame gives an exact width, and lets a script outside the page measure it.
+    (tmp_path / "frame.html").write_text(
+        f'<meta charset="utf-8"><iframe src="page.html" width="{width}" height="800" onload="'
+        "const page = this.contentDocument, root = page.documentElement;"
+        "const texts = selector => [...page.querySelectorAll(selector)].map(each => each.textContent);"
+        "const found = [root.scrollWidth - root.clientWidth, texts('b, script').length, ...texts('th, svg text')];"
+        'document.body.replaceChildren(...found.map(text => Object.assign(document.createElement(`p`), {textContent: text})))"></iframe>'
+    )
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
+    flags += ["--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    dumped = subprocess.run(
+        [browser, *flags, "--dump-dom", (tmp_path / "frame.html").as_uri()],
+        capture_output=True,
+        timeout=90,
+        check=True,
+    )
+    overflow, injected, *texts = (text for _, text in Page(dumped.stdout.decode()).texts)
+    assert (overflow, injected) == ("0", "0")
+    assert set(NAMES) <= set(texts)
+
+
+def test_names_stay_text_in_notebooks_and_plots(fit, tmp_path):
+    page = Page(fit._repr_html_())
+    assert not {"b", "script"} & set(page.tags)
+    assert ("th", "const[<b>A&B</b>]") in page.texts
+    bc.plot_scenario(fit.scenario(bc.Change("feat", "=1+1", to=1), paths=500), tmp_path / "plot.svg")
+    assert {("text", name) for name in NAMES[:3]} <= set(
+        Page((tmp_path / "plot.svg").read_text(encoding="utf-8")).texts
+    )
+
+
+def test_names_stay_text_in_latex_and_markdown(fit):
+    table = bc.compare({"a_1": fit, "b|c": bc.fit(fit.panel, "price", base="=1+1")})
+    latex, markdown = table.latex(), table.markdown()
+    assert r"const{[}50\%\_\$x\${]} & " in latex
+    assert r"\textless{}b\textgreater{}A\&B\textless{}/b\textgreater{}" in latex
+    assert {len(re.findall(r"(?<!\\)&", line)) for line in latex.splitlines() if line.endswith(r"\\")} == {2}
+    assert r"const\[\<b\>A\&B\</b\>\]" in markdown
+    assert markdown.startswith(r"|  | a\_1 | b\|c |")
+    assert f"{fit.log_likelihood:.2f}" in table.text()
+
+
+def test_names_stay_text_in_spreadsheets(fit, tmp_path):
+    table = fit.elasticities()
+    for name in ("t.csv", "t.xlsx"):
+        bc.write_table(table, tmp_path / name)
+    with (tmp_path / "t.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert {row["changed"] for row in rows} == {"'=1+1", *NAMES} - {"=1+1"}
+    assert float(rows[0]["elasticity"]) == table["elasticity"][0] < 0
+    assert b"<f>" not in zipfile.ZipFile(tmp_path / "t.xlsx").read("xl/worksheets/sheet1.xml")
+    assert pl.read_excel(tmp_path / "t.xlsx")["changed"].equals(table["changed"])
+
+
+def test_the_maketables_attributes(cracker_fit):
+    table = cracker_fit.__maketables_coef_table__
+    assert table.loc["loyalty", ["b", "se"]].to_list() == [
+        cracker_fit.coef["loyalty"],
+        cracker_fit.se["loyalty"],
+    ]
+    assert [cracker_fit.__maketables_stat__(key) for key in ("N", "aic", "r2")] == [
+        3292,
+        cracker_fit.aic,
+        None,
+    ]
+    assert cracker_fit.__maketables_depvar__ == "choice"

@@ -1,0 +1,140 @@
+"""Saved fits. The files in fixtures/ were written by format version 1, and must open in every release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import plain
+import polars as pl
+import pytest
+
+import brandchoice as bc
+from brandchoice.cli.main import run
+
+FIXTURES = Path(__file__).parent / "fixtures"
+DATA = plain.toy(1, households=60, tastes=1.0)
+CASES = {
+    "loyalty": (
+        "log(price):region + loyalty(size, start=market) + last(feat)",
+        {"period": (3, 11), "base": "b2"},
+    ),
+    "nested": (
+        "price + loyalty(gamma_pre=0.5) + loss(price, gamma=0.4)",
+        {"model": bc.Nested({"x": ["b0", "b2"]}), "warmup": 2},
+    ),
+    "classes": (
+        "price + loyalty()",
+        {"model": bc.LatentClass(2, common="const", membership="income", starts=4)},
+    ),
+    "mixed": (
+        "price + feat + loyalty()",
+        {"model": bc.Mixed({"price": "lognormal", "feat": "normal"}, True), "wtp": "price"},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_loaded_fit_is_the_same_fit(case, tmp_path):
+    fit = bc.fit(DATA.panel(), CASES[case][0], **CASES[case][1])
+    fit.save(tmp_path / "fit.json")
+    loaded = bc.load(tmp_path / "fit.json")
+    assert (loaded.to_dict(), str(loaded), loaded.curves) == (fit.to_dict(), str(fit), fit.curves)
+    assert loaded.predict(DATA.panel()).equals(fit.predict())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_version_1_files_still_open_whole(case):
+    expected, fit = (
+        json.loads((FIXTURES / "expected.json").read_text())[case],
+        bc.load(FIXTURES / f"v1-{case}.json"),
+    )
+    assert (fit.log_likelihood, fit.upper_bound) == (expected["log_likelihood"], expected["upper_bound"])
+    assert fit.coef == pytest.approx(expected["coef"])
+    assert fit.se == pytest.approx(expected["se"], nan_ok=True)
+    shares = fit.shares(bc.read(FIXTURES / "v1-panel.parquet"))["share"].to_list()
+    assert shares == pytest.approx(expected["shares"], abs=2e-3 if case == "mixed" else 1e-9)
+
+
+def test_a_file_holds_no_household_data(tmp_path):
+    sizes = []
+    for households in (30, 300):
+        frame = (
+            plain.toy(0, households=households).frame().with_columns(pl.format("secret{}", "hh").alias("hh"))
+        )
+        bc.fit(DATA.panel(frame), "price + loyalty(start=share, gamma=0.8)", warmup=2).save(
+            tmp_path / "fit.json"
+        )
+        text = (tmp_path / "fit.json").read_text(encoding="utf-8")
+        assert "secret" not in text
+        sizes.append(text.count("\n"))
+    assert sizes[0] == sizes[1]
+
+
+def test_attributes_travel_with_the_fit(catsup, tmp_path):
+    fit = bc.fit(catsup, "price:maker + feat:size + loyalty(size)")
+    fit.save(tmp_path / "fit.json")
+    bare = bc.read(
+        catsup.to_frame(), household="id", occasion="occasion", alternative="alternative", choice="choice"
+    )
+    assert bc.load(tmp_path / "fit.json").predict(bare)["probability"].equals(fit.predict()["probability"])
+
+
+def test_a_limit_and_another_maximum_survive(tmp_path):
+    bc.fit(plain.one_household("CCAAAABBBBBAAAAABABABABABA"), "loyalty()").at(1).save(tmp_path / "fit.json")
+    json.loads((tmp_path / "fit.json").read_text(), parse_constant=pytest.fail)
+    fit = bc.load(tmp_path / "fit.json")
+    assert (fit.kind, fit.at(0).kind) == ("limit", "interior")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: "", "as a saved fit"),
+        (lambda text: text[:200], "truncated"),
+        (lambda text: '{"coef": {}}', "missing required field `format`"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "needs a newer brandchoice"),
+        (lambda text: text.replace("last(feat)", "__import__('os').mkdir('ran')", 1), "The formula needs"),
+        (lambda text: text.replace(" + last(feat)", ""), "don't belong to its model"),
+    ],
+)
+def test_a_damaged_file_is_explained(change, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("fit.json").write_text(change((FIXTURES / "v1-loyalty.json").read_text()))
+    with pytest.raises(bc.BrandChoiceError, match=message):
+        bc.load("fit.json")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_no_output_replaces_an_input(tmp_path, capsys, link):
+    data, saved = (
+        Path(shutil.copy(FIXTURES / name, tmp_path)) for name in ("v1-panel.parquet", "v1-classes.json")
+    )
+    target = tmp_path / "link.parquet" if link else data
+    if link:
+        target.symlink_to(data)
+    for arguments in (
+        ["fit", data, "price", "--save", target],
+        ["fit", data, "price", "--report", target],
+        ["predict", saved, data, "--out", target],
+        ["report", saved, "--out", saved],
+    ):
+        assert run(list(map(str, arguments))) == 2
+        assert "is an input" in capsys.readouterr().err
+    fit = bc.fit(bc.read(data), "price")
+    for write in (fit.save, fit.report, fit.panel.save):
+        with pytest.raises(bc.BrandChoiceError, match="is an input"):
+            write(target)
+    assert all(path.read_bytes() == (FIXTURES / path.name).read_bytes() for path in (data, saved))
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch, cracker_fit):
+    def half_written(path, content):
+        path.write_text("{")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "fit.json").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", half_written)
+    with pytest.raises(bc.BrandChoiceError, match="No space left"):
+        cracker_fit.save(tmp_path / "fit.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
