@@ -25,9 +25,12 @@ def timed(work, warm_up=None):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
+    return Timing(statistics.median(times), peak_megabytes(), result)
+
+
+def peak_megabytes():
     with open("/proc/self/status") as status:  # ru_maxrss would start from the parent's size
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    return Timing(statistics.median(times), peak / 1024, result)
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024 / 1e6
 
 
 def alone(function, *arguments):

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 MIX = ["price", "feat", "disp"]
+ELECTRICITY = ["pf", "cl", "loc", "wk", "tod", "seas"]
 ROLES = {"household": "household", "occasion": "occasion", "alternative": "brand", "choice": "chosen"}
 
 
@@ -35,6 +36,13 @@ def cracker():
     columns = {name: wide[[f"{name}.{brand}" for brand in brands]].to_numpy(float) for name in MIX}
     chosen = wide["choice"].to_numpy(str)[:, None] == np.array(brands)
     return _long(wide["id"].to_numpy(), chosen, **columns | {"price": columns["price"] / 100})
+
+
+def electricity(path):
+    """Kenneth Train's survey, from the wide CSV that R's mlogit ships."""
+    wide = pl.read_csv(path)
+    columns = {name: wide.select(f"^{name}[1-4]$").to_numpy().astype(float) for name in ELECTRICITY}
+    return _long(wide["id"].to_numpy(), wide["choice"].to_numpy()[:, None] == np.arange(1, 5), **columns)
 
 
 def _long(household, chosen, **columns):

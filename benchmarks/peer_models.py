@@ -53,6 +53,54 @@ def best_on_grid(logit, frame, names, grid=GRID):
     return max(logit(frame.with_columns(loyalty=loyalty_column(frame, g)), [*names, "loyalty"]) for g in grid)
 
 
+def xlogit_mixed(frame, names, random, draws):
+    import xlogit
+
+    model = xlogit.MixedLogit()
+    y, alts, ids, panels = (frame[name].to_numpy() for name in ("chosen", "brand", "occasion", "household"))
+    model.fit(
+        frame[names].to_numpy(),
+        y,
+        names,
+        alts,
+        ids,
+        dict.fromkeys(random, "n"),
+        panels=panels,
+        n_draws=draws,
+        verbose=0,
+    )
+    return model.loglikelihood, model.coeff_
+
+
+def halton_error(frame, names, random, draws, coef):
+    """The standard deviation of xlogit's log-likelihood between sets of Halton draws, at its estimate."""
+    from scipy.special import logsumexp, ndtri
+    from scipy.stats import qmc
+
+    points, variance, brands = (
+        qmc.Halton(len(random), scramble=False).fast_forward(100),
+        0.0,
+        frame["brand"].max() + 1,
+    )
+    for household in frame.partition_by("household"):
+        x, chosen = household[names].to_numpy(), household["chosen"].to_numpy()
+        z = ndtri(points.random(3 * draws)) * coef[len(names) :]
+        utility = (x @ coef[: len(names)])[:, None] + x[:, [names.index(name) for name in random]] @ z.T
+        totals = np.log(np.exp(utility).reshape(-1, brands, 3 * draws).sum(axis=1))
+        variance += logsumexp((utility[chosen] - totals).sum(axis=0).reshape(3, draws), axis=1).var(ddof=1)
+    return variance**0.5
+
+
+def lcl_classes(frame, names, classes):
+    import lcl
+
+    ids = lcl.ChoiceIds(alt="brand", case="occasion", panel="household", choice="chosen")
+    spec = lcl.LCLSpec(ids=ids, utility_formula="chosen ~ " + " + ".join(names), classes=classes)
+    return float(
+        lcl.fit(frame, spec, options=lcl.Options(fit=lcl.FitOptions(starts=1))).em_res.unconditional_loglik
+    )
+
+
 if __name__ == "__main__":  # the whole job as an xlogit script, given a long CSV file
     data, constants = with_constants(pl.read_csv(sys.argv[1]))
     print(best_on_grid(xlogit_logit, data, constants + MIX))

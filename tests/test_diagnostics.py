@@ -19,7 +19,7 @@ MIX = "price + feat + disp"
 def test_simulate_recovers_its_truth_and_repeats_with_a_seed():
     options = {"households": 1500, "brands": ["x", "a", "m"], "constants": [0.2, 0.7, -0.3], "gamma": 0.6}
     panel = bc.simulate(**options, seed=1)
-    fit = bc.fit(panel, f"{MIX} + loyalty()")
+    fits = [bc.fit(bc.simulate(**options, seed=seed), f"{MIX} + loyalty()") for seed in range(16)]
     truth = {
         "price": -1,
         "feat": 0.5,
@@ -29,7 +29,8 @@ def test_simulate_recovers_its_truth_and_repeats_with_a_seed():
         "const[a]": 0.5,
         "const[m]": -0.5,
     }
-    assert all(abs(fit.coef[name] - value) < 3 * fit.se[name] < 0.2 for name, value in truth.items())
+    for name, value in truth.items():
+        assert abs(np.mean([fit.coef[name] for fit in fits]) - value) < 3 * fits[0].se[name] / 4 < 0.03
     assert panel.to_frame().equals(bc.simulate(**options, seed=1).to_frame())
     assert (panel.choice != bc.simulate(**options, seed=2).choice).any()
 

@@ -29,7 +29,7 @@ def test_the_bounded_step_solves_its_quadratic_program(seed, n):
     rng = np.random.default_rng(seed)
     root, target = rng.normal(size=(n + 2, n)) * 10.0 ** rng.integers(-3, 4, n), rng.normal(size=n + 2)
     low, high, step = -rng.choice([0, 0.1, np.inf], n), rng.choice([0.1, np.inf], n), np.empty(n)
-    assert bounded_newton(root.T @ target, -root.T @ root, low, high, step) < 1e-10
+    assert bounded_newton(root.T @ target, -root.T @ root, np.zeros(n), low, high, step) < 1e-10
     expected = lsq_linear(root, target, (low, high), method="bvls", tol=1e-14)
     assert ((step >= low) & (step <= high)).all()
     assert np.sum((root @ step - target) ** 2) / 2 <= expected.cost + 1e-9

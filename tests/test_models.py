@@ -67,7 +67,7 @@ def test_two_classes(cracker, seed):
     assert list(fit.details.values()) == pytest.approx([0.655834, 0.344166], abs=1e-6)
     assert fit.maxima[1].log_likelihood == pytest.approx(-2328.531272, abs=1e-5)
     assert len({round(maximum.log_likelihood, 3) for maximum in fit.maxima}) == len(fit.maxima)
-    assert 30 < sum(maximum.hits for maximum in fit.maxima) <= 40
+    assert 25 < sum(maximum.hits for maximum in fit.maxima) <= 30
 
 
 def test_three_classes_and_the_table_of_counts(cracker):
@@ -131,7 +131,8 @@ def test_nested_matches_plain_numpy():
 def test_latent_classes_match_plain_numpy():
     model = bc.LatentClass(2, common=["feat", "const"], separate_gamma=True, membership="income", starts=8)
     fit = bc.fit(DATA.panel(), "price + feat + loyalty()", model=model)
-    coef = {name: value for name, value in fit.coef.items()}
+    reached = dict(zip(fit.likelihood.parameters.names, fit.maximum.theta, strict=True))
+    coef = fit.coef | {name: reached[name] for name in fit.maximum.unbounded}
     for s in (1, 2):
         if f"class{s}:loyalty.delta" in coef:
             coef |= {
@@ -362,3 +363,17 @@ def test_the_commands(tmp_path, capsys):
     assert list(printed("compare", *sorted(tmp_path.glob("*.json")))) == ["0", "1", "2"]
     assert len(printed("compare-classes", path, "price", "--classes", 2)["rows"]) == 2
     assert printed("state-dependence", path, "price + loyalty()", "--shuffles", 19)["p_value"] == 0.05
+
+
+def test_long_histories_give_the_errors_of_known_coefficients():
+    """With 1,000 purchases each, households' own coefficients are all but observed."""
+    panel = bc.simulate("tastes", households=30, purchases=1000, brands=3, marketing={"price": -1})
+    fit = bc.fit(panel, "price", model=bc.Mixed({"const": "normal"}), errors="classical")
+    own = np.array([bc.fit(panel.select_households([h]), "price").coef["const[B]"] for h in range(30)])
+    assert (fit.coef["const[B]"], fit.coef["sd(const[B])"]) == pytest.approx(
+        (own.mean(), own.std()), abs=0.03
+    )
+    assert (fit.se["const[B]"], fit.se["sd(const[B])"]) == pytest.approx(
+        own.std() / np.sqrt([30, 60]), rel=0.04
+    )
+    assert fit.details["draws"] == 128

@@ -24,7 +24,7 @@ from brandchoice.terms.grid import Grid, Sample
 
 Shelves = Literal["sampled", "last"] | Panel
 AVAILABLE = "available"
-PATHS = 100_000
+PATHS = 100_000  # by default; fewer where each occasion has over 20 offers
 MOST_PERIODS = 1_000
 HOUSEHOLDS_FOR_ERRORS = 2_000
 MOST_OFFERS = 20_000_000  # past this, a sample of the households stands in for them all
@@ -93,13 +93,14 @@ class Market:
         panel: Panel | None,
         periods: int,
         shelves: Shelves,
-        paths: int,
+        paths: int | None,
         seed: int,
         for_errors: bool = False,
         most: int = 10**9,
     ) -> None:
         self.fit, self.seed, self.for_errors = fit, whole_number("seed", seed), for_errors
-        panel, paths = data_of(fit, panel), whole_number("paths", paths, 1, 10**8)
+        panel = data_of(fit, panel)
+        paths = usual_paths(panel) if paths is None else whole_number("paths", paths, 1, 10**8)
         if panel.choice is None and not isinstance(shelves, Panel):
             shelves = panel
         wanted, most = (
@@ -118,7 +119,7 @@ class Market:
         self.periods = int((span[:, 2] - span[:, 1]).max())
         lanes = 8 * -(-paths // (8 * len(span))) if fit.feeds_back or fit.likelihood.by_household else 1
         self.thetas = (
-            parameter_draws(fit, seed) if for_errors else np.tile(fit.maximum.theta[:, None], min(lanes, 64))
+            parameter_draws(fit, seed) if for_errors else np.tile(fit.maximum.theta[:, None], min(lanes, 512))
         )
         self.parts = list(self.setting.each(self._part))
 
@@ -169,17 +170,24 @@ class Market:
         return listed.take(part.stage.chunk.alternative) & ((part.period >= first - 1) & (part.period < last))
 
 
-def _stand_ins(count: int, wanted: int, most: int, seed: int) -> Ints:
+def usual_paths(panel: Panel) -> int:
+    return int(PATHS * min(1.0, 20 * panel.n_occasions / len(panel.offer_alternative)))
+
+
+def _stand_ins(count: int, wanted: int, most: int, offers_each: float, seed: int) -> Ints:
     """Households to simulate: each several times if they are few, or a sample if they are very many."""
+    most = min(most, max(1, int(MOST_OFFERS / offers_each)))
     if count > most:
         return np.sort(np.random.default_rng(seed).permutation(count)[:most])
-    return np.repeat(np.arange(count), max(1, min(-(-wanted // count), most // count)))
+    return np.repeat(
+        np.arange(count),
+        max(1, min(-(-wanted // count), most // count, int(MOST_OFFERS / 4 / offers_each / count))),
+    )
 
 
 def _resized(setting: Setting, wanted: int, most: int) -> tuple[Setting, float]:
     panel, span, anchor = setting.sample.panel, setting.sample.span, setting.sample.anchor
-    most = min(most, max(1, MOST_OFFERS * len(span) // len(panel.offer_alternative)))
-    chosen = _stand_ins(len(span), wanted, most, 0)
+    chosen = _stand_ins(len(span), wanted, most, len(panel.offer_alternative) / len(span), 0)
     panel = panel.select_households(chosen)
     shift = panel.household_start[:-1] - span[chosen, 0]
     return replace(setting, sample=Sample(panel, span[chosen] + shift[:, None], anchor[chosen] + shift)), len(
@@ -194,8 +202,7 @@ def _projected(
     if shelves not in ("sampled", "last"):
         raise unknown("kind of shelves called", shelves, ("sampled", "last"))
     offers_each = len(panel.offer_alternative) * (1 / panel.n_households + periods / panel.n_occasions)
-    most = min(most, max(1, int(MOST_OFFERS / offers_each)))
-    chosen = _stand_ins(panel.n_households, wanted, most, seed)
+    chosen = _stand_ins(panel.n_households, wanted, most, offers_each, seed)
     begin, end = panel.household_start[chosen], panel.household_start[chosen + 1]
     lengths = (end - begin)[:, None]
     # Going through its past in a stride of the golden ratio covers a household's shelves evenly.

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.analysis.fitted import data_of, model_column, unit_costs
-from brandchoice.analysis.market import PATHS, Change, Market, Shelves, caveats
+from brandchoice.analysis.market import Change, Market, Shelves, caveats, usual_paths
 from brandchoice.analysis.scenarios import MOST_MAXIMA, maximum_keys
 from brandchoice.arrays import Floats
 from brandchoice.data.names import fold
@@ -17,7 +17,7 @@ from brandchoice.estimation.optimality import Verdict, central_differences, clas
 from brandchoice.estimation.optimiser import newton_point
 from brandchoice.estimation.result import Z_95, Fit
 from brandchoice.models.likelihood import Evaluation
-from brandchoice.options import finite_number, names_of
+from brandchoice.options import finite_number, names_of, whole_number
 from brandchoice.terms.grid import Sample
 from brandchoice.terms.survey import attribute_levels
 
@@ -142,7 +142,7 @@ def best_prices(
     price: str = "price",
     shelves: Shelves = "sampled",
     panel: Panel | None = None,
-    paths: int = PATHS,
+    paths: int | None = None,
     seed: int = 0,
 ) -> Pricing:
     """One price per brand, held for `periods` purchases, that maximises the profit of the brands in `costs`.
@@ -151,7 +151,10 @@ def best_prices(
     in `costs`. `bounds` default to the range of prices seen. `discount` is a rate per period.
     """
     panel, column, design = data_of(fit, panel), model_column(fit, price), fit.likelihood.design
-    cost = unit_costs(fit, costs)
+    cost, count = (
+        unit_costs(fit, costs),
+        usual_paths(panel) if paths is None else whole_number("paths", paths, 1),
+    )
     at = _chosen_brands(fit, panel, brands, cost)
     names = [design.alternatives[j] for j in at]
     cost = cost if isinstance(costs, Mapping) else np.where(np.isin(np.arange(len(cost)), at), cost, np.nan)
@@ -177,15 +180,15 @@ def best_prices(
         at_maximum: Fit, start: Floats
     ) -> tuple[_Problem, Floats, Evaluation, list[tuple[int, Floats, float]]]:
         """Searches on a sample of households, and finishes on all of them."""
-        full = problem(at_maximum, paths)
-        rough = problem(at_maximum, -(-paths // 3), most=SEARCH_HOUSEHOLDS)
+        full = problem(at_maximum, count)
+        rough = problem(at_maximum, -(-count // 3), most=SEARCH_HOUSEHOLDS)
         prices, near, curves = rough.solve(start, highest)
         first = full.slopes(prices, near.hessian)
         shifted = [(k, trial, value + first.value - near.value) for k, trial, value in curves]
         return full, *full.settle(prices, first), shifted
 
     main, prices, here, curves = solve(fit, np.clip(current, lower, ceiling))
-    drawn = problem(fit, paths, for_errors=True)
+    drawn = problem(fit, count, for_errors=True)
     if (endless := (prices >= ceiling) & ~np.isfinite(upper)).any():
         raise BrandChoiceError(
             f"Profit rises without end in the price of {listing(np.array(names)[endless])}: in this model some "

@@ -156,8 +156,9 @@ def _units_if_shifted(chunk: Chunk, component: Component, shifts: list[Floats], 
     from the probabilities as they are, so all k are done at once.
     """
     p, weight = component.p, chunk.weight * component.weight
-    weighted = chunk.by_alternative(p * weight, count)
-    results = [np.tile(weighted.sum(axis=1), (count, 1))]
+    weighted = p * weight
+    unshifted = chunk.per_alternative(weighted, count)
+    results = [np.tile(unshifted, (count, 1))]
     for shift in shifts:
         own = np.exp(np.minimum(shift, 300.0))
         rest = 1 / (1 + p * (own - 1))
@@ -168,10 +169,10 @@ def _units_if_shifted(chunk: Chunk, component: Component, shifts: list[Floats], 
             outside = 1 / (1 + (p * inside).sum(axis=0) * (growth**scale - 1))
             rest, own = np.where(inside, outside, rest), np.where(inside, raised * growth ** (scale - 1), own)
             mates.append((inside, inside * outside * (growth ** (scale - 1) - 1)))
-        units = chunk.by_alternative(rest, count, empty=1.0) @ weighted.T
+        units = unshifted + chunk.per_pair(rest - 1, weighted, count)
         for inside, extra in mates:
-            units += chunk.by_alternative(extra, count) @ chunk.by_alternative(p * weight * inside, count).T
-        np.fill_diagonal(units, np.einsum("kn,kn->k", weighted, chunk.by_alternative(own * rest, count)))
+            units += chunk.per_pair(extra, weighted * inside, count)
+        np.fill_diagonal(units, chunk.per_alternative(weighted * own * rest, count))
         results.append(units)
     return np.array(results)
 

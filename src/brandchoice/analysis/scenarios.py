@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.analysis.fitted import data_of, model_column, unit_costs
-from brandchoice.analysis.market import AVAILABLE, PATHS, Change, Market, Shelves, caveats
+from brandchoice.analysis.market import AVAILABLE, Change, Market, Shelves, caveats
 from brandchoice.arrays import Floats
 from brandchoice.data.names import match
 from brandchoice.data.panel import Panel
@@ -41,7 +41,7 @@ def scenario(
     price: str = "price",
     shelves: Shelves = "sampled",
     panel: Panel | None = None,
-    paths: int = PATHS,
+    paths: int | None = None,
     seed: int = 0,
 ) -> Scenario:
     """Simulates each household's next `periods` purchases, with and without the changes.

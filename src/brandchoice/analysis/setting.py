@@ -101,7 +101,7 @@ class Setting:
         panel a sample of households gives it to within a few percent.
         """
         theta, lengths = self.fit.maximum.theta, self.sample.span[:, 2] - self.sample.span[:, 1]
-        wanted = max(OCCASIONS_FOR_ERRORS, 100 * len(self.fit.alternatives))
+        wanted = max(OCCASIONS_FOR_ERRORS, 10 * len(self.fit.alternatives))
         order = np.random.default_rng(0).permutation(len(lengths))
         few = self.only(order[: max(30, np.searchsorted(np.cumsum(lengths[order]), wanted) + 1)])
         parts = list(few.each(prepare))

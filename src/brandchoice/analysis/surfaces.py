@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,7 +14,7 @@ from brandchoice.arrays import Floats
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.fitting import open_problem
-from brandchoice.estimation.optimiser import PRECISE, Job, Problem, evaluate
+from brandchoice.estimation.optimiser import PRECISE, Job, Problem, total_of
 from brandchoice.estimation.result import Fit
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.history import Filter
@@ -124,10 +125,13 @@ def beta_surface(
             _axis("beta", beta, np.linspace(0, 2 * far, 31)),
         )
         thetas = (plane.at(*point) for point in points)
-        jobs: list[Job] = [
-            problem.climb(t, held) if refit else evaluate(problem.likelihood, t) for t in thetas
-        ]
-        return _surface(points, "beta", [found.value for found in problem.run(jobs)])
+        if refit:
+            return _surface(
+                points, "beta", [top.value for top in problem.run(problem.climb(t, held) for t in thetas)]
+            )
+        return _surface(
+            points, "beta", problem.run(total_of(partial(problem.likelihood.value, t)) for t in thetas)
+        )
 
 
 def _surface(points: list[tuple[float, float]], name: str, values: list[float]) -> pl.DataFrame:
@@ -172,15 +176,14 @@ def start_surface(
         most = (
             1.0 if loyalty.common_start is None else loyalty.common_start @ donors + loyalty.common_start[own]
         )
-        points = _pairs(gammas, _axis("initial", initial, np.linspace(0, most, 31), True))
+        points = _pairs(gammas, _axis("initial", initial, np.linspace(0, np.clip(most, 0, 1), 31), True))
         restart = _Restart(
             loyalty, [each.term.label == loyalty.label for each in design.dynamic], own, donors
         )
 
         def value_at(gamma: float, share: float) -> Job[float]:
             theta = plane.at(gamma, beta)
-            total = yield lambda chunk: likelihood.contribution(theta, restart(chunk, share, gamma))
-            return likelihood.finish(theta, total).value
+            return total_of(lambda chunk: likelihood.value(theta, restart(chunk, share, gamma)))
 
         return _surface(points, "initial", plane.problem.run(value_at(*point) for point in points))
 

@@ -29,8 +29,8 @@ class Future:
     "The price column."
     shelves: str = "sampled"
     "What households face: `sampled` from their past, their `last` occasion, or a file of future occasions."
-    paths: int = 100_000
-    "How many paths to simulate, over all households."
+    paths: int | None = None
+    "How many paths to simulate, over all households. Usually 100,000."
     seed: int = 0
     "The seed of the simulation."
 

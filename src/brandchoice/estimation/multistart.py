@@ -15,11 +15,11 @@ from brandchoice.kernels.draws import LANES
 from brandchoice.models.latent_class import LatentClassLogit
 from brandchoice.models.likelihood import Pilot
 from brandchoice.models.logit import Logit
-from brandchoice.models.mixed_likelihood import USUAL_DRAWS, MixedLogit, power_of_two
+from brandchoice.models.mixed_likelihood import MixedLogit, power_of_two
 
 PLACES = (0.5, 0.08, 0.92, 0.28, 0.72)  # on each smoothing constant's axis
 SIMULATION_ERROR = 0.35  # the aim for the log-likelihood's standard deviation between sets of draws
-MOST_AUTOMATIC_DRAWS = 1 << 14
+FIRST_DRAWS, MOST_AUTOMATIC_DRAWS = 128, 1 << 14
 
 
 def pilot_fits(problem: Problem, start: Floats) -> Pilot:
@@ -94,11 +94,23 @@ def _rough_peaks(problem: Problem, likelihood: MixedLogit, starts: list[Floats])
 
     def climb(start: Floats) -> Job[Peak]:
         bounds = problem.bounds(start, likelihood.parameters.free)
-        point = yield from ascend(rough, start, *bounds, problem.tally.weight, done, patience=3)
+        point = yield from ascend(rough, start, *bounds, problem.tally.weight, done, patience=5)
         point.theta = likelihood.layout.with_positive_spreads(point.theta)
         return Peak(point, unit=4 * unit)
 
     peaks.append(problem.solve(climb(starts[0])))
+    # Starts that are there to vary γ take the rest from the first climb, which saves most of their steps.
+    design, found = likelihood.design, peaks[0].point.theta
+    history = [at for each in design.dynamic for at in (each.position, *each.gammas)]
+    for start in starts[1 : len(PLACES) if history else 1]:
+        moved = start[history]
+        start[:] = found
+        start[history] = moved
+        for each in design.dynamic:
+            first, *spreads = likelihood.in_units_of(each.feature.name) or [each.position]
+            if not likelihood.layout.is_logged(first) and starts[0][first]:
+                start[[first, *spreads]] = found[[first, *spreads]] * start[first] / starts[0][first]
+    starts = [np.where(likelihood.parameters.free, start, found) for start in starts]
     return _merged(peaks + problem.run(map(climb, starts[1:])))
 
 
@@ -108,20 +120,31 @@ def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak) -> Peak:
     unit = tally.weight / tally.occasions
     # What matters to the estimates is the error per household, so a very large panel may have more in all.
     aim = SIMULATION_ERROR * unit * max(1.0, math.sqrt(tally.households / 2000))
-    draws = power_of_two(likelihood.asked_draws or USUAL_DRAWS // 2)
-    for _ in range(8):
+    draws = min(power_of_two(likelihood.asked_draws or FIRST_DRAWS), FIRST_DRAWS)
+    for _ in range(12):
         problem.progress.show(f"Refining with {draws:,} draws")
         fine = likelihood.using(draws, theta)
-        error = _simulation_error(problem, fine, theta)
-        if error > aim and likelihood.asked_draws is None and draws < MOST_AUTOMATIC_DRAWS:
-            draws = min(MOST_AUTOMATIC_DRAWS, power_of_two(draws * (error / aim) ** 1.2))
-            continue
-        point = problem.solve(replace(problem, likelihood=fine).climb(theta, tolerance=ROUGH / 3))
-        found = Peak(point, peak.hits, unit, fine, {"draws": draws, "simulation_error": error})
-        if _near(theta, found, 4 * unit) or point.status == "runaway":
+        bounds, near = problem.bounds(theta, likelihood.parameters.free), partial(_near_top, 1e-3 * unit)
+        point = problem.solve(ascend(fine, theta, *bounds, tally.weight, near, patience=6))
+        found = Peak(point, peak.hits, unit, fine, {"draws": draws})
+        anchor, theta = theta, likelihood.layout.with_positive_spreads(point.theta)
+        if point.status == "runaway":
             break
-        theta = likelihood.layout.with_positive_spreads(point.theta)  # it moved far, so place the draws again
+        if not _near(anchor, found, 16 * unit):
+            continue  # it moved far, so place the draws again
+        wanted = power_of_two(likelihood.asked_draws or draws)
+        if wanted == draws:
+            error = found.details["simulation_error"] = _simulation_error(problem, fine, point.theta)
+            if likelihood.asked_draws or error <= aim or draws == MOST_AUTOMATIC_DRAWS:
+                return found
+            wanted = min(MOST_AUTOMATIC_DRAWS, power_of_two(draws * (error / aim) ** 1.2))
+        draws = wanted
+    found.details["simulation_error"] = _simulation_error(problem, fine, point.theta)
     return found
+
+
+def _near_top(enough: float, point: Point) -> bool:
+    return point.exact and point.rise < enough and point.reach < 1
 
 
 def _simulation_error(problem: Problem, likelihood: MixedLogit, theta: Floats) -> float:

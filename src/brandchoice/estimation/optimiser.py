@@ -52,9 +52,18 @@ def evaluate(objective: Objective, theta: Floats) -> Job[Evaluation]:
     return objective.finish(theta, (yield partial(objective.contribution, theta)))
 
 
+def total_of(task: Task) -> Job[Any]:
+    return (yield task)
+
+
 def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Floats) -> Point:
     low, high, step = lower - theta, upper - theta, np.empty(len(theta))
-    shift = bounded_newton(evaluation.gradient, evaluation.hessian, low, high, step)
+    shift = bounded_newton(evaluation.gradient, evaluation.hessian, np.zeros(len(theta)), low, high, step)
+    if shift > 1e-3:
+        # Away from a maximum a curvature can be near zero by chance, and as a unit it would freeze the rest.
+        squares = np.maximum(evaluation.spread_by_theta**2, 1e-300) * (low < high)
+        typical = np.quantile(np.abs(np.diag(evaluation.hessian))[low < high] / squares[low < high], 0.75)
+        bounded_newton(evaluation.gradient, evaluation.hessian, 0.1 * typical * squares, low, high, step)
     landing = np.where(step <= low, lower, np.where(step >= high, upper, theta + step))
     rise, reach = float(evaluation.gradient @ step), float(np.add.reduce(evaluation.effects(step)))
     return Point(theta, evaluation, step, landing, rise, reach, shift < 1e-10)
@@ -74,7 +83,7 @@ def ascend(
     A parameter is held where its bounds are equal.
     """
     evaluation = yield from evaluate(objective, theta)
-    flat_steps = 0
+    flat_steps, stride = 0, 1.0
     for _ in range(MAX_STEPS):
         point = newton_point(theta, evaluation, lower, upper)
         if done(point):
@@ -83,27 +92,34 @@ def ascend(
         if flat_steps == 3:
             point.status = "runaway" if point.reach > 0.3 else "converged"
             return point
-        found = yield from _line_search(objective, point, patience)
+        found = yield from _line_search(
+            objective, point, 1.0 if point.exact else stride, lower, upper, patience
+        )
         if found is None:
             point.status, point.theta, point.rise = "stalled", theta, 0.0
             return point
-        theta, evaluation = found
+        theta, evaluation, length = found
+        # Where the function isn't concave the step is cautious, so it grows for as long as that pays.
+        paid = evaluation.value - point.evaluation.value > 0.6 * length * point.rise
+        stride = max(1.0, length * (2.0 if paid else 1.0))
     point.status, point.theta, point.rise = "unfinished", point.at, 0.0
     return point
 
 
-def _line_search(objective: Objective, point: Point, patience: int) -> Job[tuple[Floats, Evaluation] | None]:
-    before, length = point.evaluation.value, 1.0
-    if point.reach > LONGEST_MOVE:
-        length = min(1.0, LONGEST_MOVE / point.evaluation.effects(point.step).max())
+def _line_search(
+    objective: Objective, point: Point, length: float, lower: Floats, upper: Floats, patience: int
+) -> Job[tuple[Floats, Evaluation, float] | None]:
+    before = point.evaluation.value
+    if length * point.reach > LONGEST_MOVE:
+        length = min(length, LONGEST_MOVE / point.evaluation.effects(point.step).max())
     for _ in range(patience):
         if not length * point.reach > 1e-6:
             break
-        theta = point.theta if length == 1.0 else point.at + length * point.step
+        theta = point.theta if length == 1.0 else np.clip(point.at + length * point.step, lower, upper)
         evaluation = yield from evaluate(objective, theta)
         gain, promised = evaluation.value - before, length * point.rise
         if gain >= 1e-4 * promised - 1e-13 * abs(before) and np.isfinite(evaluation.hessian).all():
-            return theta, evaluation
+            return theta, evaluation, length
         # The top of the parabola through what is known, kept within reason.
         length *= min(0.5, max(0.1, promised / (2 * (promised - gain)))) if gain < 0 else 0.1
     return None
@@ -151,7 +167,16 @@ class Problem:
         parameters = self.likelihood.parameters
         theta = np.minimum(np.maximum(theta, parameters.lower), parameters.upper)
         lower, upper = self.bounds(theta, parameters.free_except(held))
-        return ascend(self.likelihood, theta, lower, upper, self.tally.weight, lambda p: p.reach < tolerance)
+        # Kinks are tiny and many, so near the top their gains are noise that isn't worth chasing.
+        kinked = self.likelihood.design.kinked and (lower < upper)[parameters.smoothing].any()
+        enough = kinked * tolerance * self.tally.weight / self.tally.occasions
+
+        def done(point: Point) -> bool:
+            if point.reach >= tolerance and point.rise < enough:
+                point.status = "stalled"
+            return point.reach < tolerance or point.rise < enough
+
+        return ascend(self.likelihood, theta, lower, upper, self.tally.weight, done, 5 if kinked else 40)
 
     def bounds(self, theta: Floats, free: Bools) -> tuple[Floats, Floats]:
         parameters = self.likelihood.parameters

@@ -30,10 +30,21 @@ class Axis:
     position: int
     upper: float
     margin: float
+    counted: tuple[int, ...]  # the coefficients that are δ = β(1 - γ) for this γ
 
     @classmethod
     def of(cls, problem: Problem, position: int) -> "Axis":
-        return cls(position, problem.likelihood.parameters.upper[position], 1 / max(problem.tally.longest, 4))
+        likelihood = problem.likelihood
+        counted = [d.position for d in likelihood.design.dynamic if d.term.counts and d.gammas[0] == position]
+        upper, margin = likelihood.parameters.upper[position], 1 / max(problem.tally.longest, 4)
+        return cls(position, upper, margin, tuple(counted) if likelihood.concave else ())
+
+    def moved(self, theta: Floats, u: float) -> Floats:
+        """θ with the constant at u. β changes less with γ than δ does, so δ shrinks as γ rises."""
+        theta, gamma = theta.copy(), self.gamma(u)
+        theta[list(self.counted)] *= min(2.0, self.speed(gamma) / self.speed(theta[self.position]))
+        theta[self.position] = gamma
+        return theta
 
     @property
     def length(self) -> float:
@@ -69,7 +80,7 @@ def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[in
     parameters, hessian = problem.likelihood.parameters, point.evaluation.hessian
     room = np.where(parameters.free_except([at, *held]) & ~parameters.on_bound(point.theta), np.inf, 0.0)
     tangent = np.empty(len(theta))
-    bounded_newton(hessian[at], hessian, -room, room, tangent)
+    bounded_newton(hessian[at], hessian, np.zeros(len(theta)), -room, room, tangent)
     tangent[at] = 1.0
     speed = axis.speed(theta[at])
     slope = float(point.evaluation.gradient[at] + hessian[at] @ point.step) * speed
@@ -126,13 +137,14 @@ class Profile:
         regular = [each for each in self.sections if each.regular]
         after = bisect(regular, u, key=lambda each: each.u)
         if not 0 < after < len(regular):
-            theta = (regular[min(after, len(regular) - 1)].point.theta if regular else self.start).copy()
-        else:
-            left, right = regular[after - 1], regular[after]
-            h = right.u - left.u
-            t, chord = (u - left.u) / h, right.point.theta - left.point.theta
-            bend = (1 - t) * (left.tangent * h - chord) - t * (right.tangent * h - chord)
-            theta = left.point.theta + t * chord + t * (1 - t) * bend
+            return self.axis.moved(
+                regular[min(after, len(regular) - 1)].point.theta if regular else self.start, u
+            )
+        left, right = regular[after - 1], regular[after]
+        h = right.u - left.u
+        t, chord = (u - left.u) / h, right.point.theta - left.point.theta
+        bend = (1 - t) * (left.tangent * h - chord) - t * (right.tangent * h - chord)
+        theta = left.point.theta + t * chord + t * (1 - t) * bend
         theta[self.axis.position] = self.axis.gamma(u)
         return theta
 

@@ -79,12 +79,14 @@ def search(problem: Problem, start: Floats, profiles: bool = True) -> Findings:
     several = len(axes) > 1
     if several:
         findings.climb_from(_grid_starts(problem, axes, start))
-    kinked = any(each.term.kinked for each in problem.likelihood.design.dynamic)
+    most = SAMPLES_WITH_SEVERAL if several or problem.likelihood.design.kinked else MOST_SAMPLES
     for axis in axes if profiles or not several else ():
-        origin = start.copy()
-        if several:
-            origin[[each.position for each in axes]] = findings.best.theta[[each.position for each in axes]]
-        profile = Profile(problem, axis, origin, SAMPLES_WITH_SEVERAL if several or kinked else MOST_SAMPLES)
+        profile = Profile(
+            problem,
+            axis,
+            findings.best.theta if several and findings.best.status != "runaway" else start,
+            most,
+        )
         findings.profiles.append(profile)
         findings.climb_from(profile.peaks())
         # A runaway above every maximum means that there is no best fit; the checks report it.
@@ -103,12 +105,9 @@ def _grid_starts(problem: Problem, axes: list[Axis], start: Floats) -> list[Floa
         places = np.random.default_rng(0).random((GRID_POINTS, len(axes)))
 
     def fit_at(place: Floats, origin: Floats) -> Job[Point]:
-        theta = origin.copy()
-        theta[held] = [axis.gamma(u) for axis, u in zip(axes, place, strict=True)]
-        for each in problem.likelihood.design.dynamic:
-            if each.term.counts and origin is not start:  # β changes less with γ than δ does
-                axis = Axis.of(problem, each.gammas[0])
-                theta[each.position] *= axis.speed(theta[axis.position]) / axis.speed(origin[axis.position])
+        theta = origin
+        for axis, u in zip(axes, place, strict=True):
+            theta = axis.moved(theta, u)
         return problem.climb(theta, held, 10 * ROUGH)
 
     problem.progress.show("Searching for maxima")

@@ -92,7 +92,7 @@ def moments(
     z = np.empty((n_columns, slots * BLOCK))
     wp, wpz = np.empty(slots * BLOCK), np.empty(slots * BLOCK)
     origin, mean = np.empty(BLOCK), np.empty(BLOCK)
-    farthest = np.zeros((n_columns, BLOCK))
+    farthest, near = np.zeros((n_columns, BLOCK)), np.empty((slots, BLOCK))
     for block in range(0, n, BLOCK):
         at, lanes = uint64(block), uint64(min(BLOCK, n - block))
         for j in range(slots):
@@ -102,7 +102,7 @@ def moments(
         for i in range(lanes):
             score[alternative[chosen[at + i], at + i]] += weight[at + i]
         if dense:
-            _dense_constants(p, wp, at, lanes, score, information)
+            _dense_constants(p, near, wp, at, lanes, score, information)
         else:
             _scattered_constants(p, wp, alternative, at, lanes, score, information)
         for k in range(n_columns):
@@ -146,19 +146,33 @@ def moments(
 
 
 @kernel
-def _dense_constants(p: Floats, wp: Floats, at: int, lanes: int, score: Floats, information: Floats) -> None:
-    """One block's -Σ w p and Σ w (diag(p) - p p'), where slots are alternatives."""
+def _dense_constants(
+    p: Floats, near: Floats, wp: Floats, at: int, lanes: int, score: Floats, information: Floats
+) -> None:
+    """One block's -Σ w p and Σ w (diag(p) - p p'), where slots are alternatives. `near` is scratch."""
     for j in range(len(p)):
         row, expected, variance = uint64(j) * lanes, 0.0, 0.0
         for i in range(lanes):
+            near[j, i] = p[j, at + i]
             expected += wp[row + i]
             variance += wp[row + i] * (1.0 - p[j, at + i])
         score[j] -= expected
         information[j, j] += variance
-        for other in range(j):
+        for other in range(0, j - 3, 4):  # four at a time share each load, which counts with many brands
+            a = b = c = d = 0.0
+            for i in range(lanes):
+                a += wp[row + i] * near[other, i]
+                b += wp[row + i] * near[other + 1, i]
+                c += wp[row + i] * near[other + 2, i]
+                d += wp[row + i] * near[other + 3, i]
+            information[j, other] -= a
+            information[j, other + 1] -= b
+            information[j, other + 2] -= c
+            information[j, other + 3] -= d
+        for other in range(j - j % 4, j):
             total = 0.0
             for i in range(lanes):
-                total += wp[row + i] * p[other, at + i]
+                total += wp[row + i] * near[other, i]
             information[j, other] -= total
 
 

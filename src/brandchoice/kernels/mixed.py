@@ -142,11 +142,14 @@ def _pair(row: int, column: int) -> int:
 def _by_latent(
     chain: Chain, jets: Floats, score: Floats, information: Floats, factor: Floats, g: Floats, b: Floats
 ) -> None:
-    """Per draw, g (E) is the gradient of the log-likelihood by η, and b (packed) its Hessian plus g g'."""
+    """Per draw, g (E) is the gradient of the log-likelihood by η, and b (packed) its Hessian plus g g'.
+
+    The last η is no coefficient: it adds straight to the log-likelihood.
+    """
     slopes, curves, skipped = chain.slopes, chain.curves, chain.skipped
     for e in range(len(g)):
         for r in range(LANES):
-            g[e, r] = 0.0
+            g[e, r] = 1.0 if e == len(g) - 1 else 0.0
     for t in range(len(slopes)):
         _product(jets, slopes, t, factor, t)
         column, e = uint64(slopes[t, 0] - skipped), uint64(slopes[t, 4])
@@ -179,20 +182,19 @@ def mixed_sums(
     alternative: Ints,
     chosen: Ints,
     start: Ints,
-    weight: Floats,
     n_all: int,
     mixing: Mixing,
     proposal: Proposal,
     chain: Chain,
     values: Floats,
     scores: Floats,
-    hessian: Floats,
+    hessians: Floats,
     by_draw: Floats,
 ) -> None:
     """values (H): each household's log of Σ_r weight_r Π_t p_tr.
 
-    Unless they are empty: scores (H, P) gets the gradients, the lower triangle of hessian (P, P) gains the
-    Hessians times `weight` (H), and by_draw (H, R) gets the log of each draw's term.
+    Unless they are empty, scores (H, P) and hessians (H, P, P) get its derivatives, and by_draw (H, R) the
+    log of each draw's term.
     """
     latent, source, n_theta, n_latent = mixing.latent, mixing.basis, len(mixing.theta), len(mixing.link)
     dimensions, size = len(mixing.shape), n_all - chain.skipped if len(scores) else 0
@@ -266,4 +268,5 @@ def mixed_sums(
         for a in range(n_theta if size else 0):
             scores[h, a] = first[a] / mass
             for other in range(a + 1):
-                hessian[a, other] += weight[h] * (second[a, other] / mass - scores[h, a] * scores[h, other])
+                hessians[h, a, other] = second[a, other] / mass - scores[h, a] * scores[h, other]
+                hessians[h, other, a] = hessians[h, a, other]

@@ -9,18 +9,21 @@ LEAST_SHIFT = 1e-13
 
 
 @kernel
-def bounded_newton(gradient: Floats, hessian: Floats, low: Floats, high: Floats, step: Floats) -> float:
+def bounded_newton(
+    gradient: Floats, hessian: Floats, least: Floats, low: Floats, high: Floats, step: Floats
+) -> float:
     """Sets `step` to the s in [low, high] that maximises g's + s'Hs/2, by an active-set method.
 
-    Works in units where H has a unit diagonal. Returns the multiple of the identity that had to be
-    taken from H to make it negative definite, or infinity if the method didn't finish.
+    Works in units where each |H[i, i]|, or least[i] if that is larger, is 1. Returns the multiple of the
+    identity that had to be taken from H to make it negative definite, or infinity on failure.
     """
     n = len(gradient)
     unit, pull, move = np.empty(n), np.empty(n), np.empty(n)
     factor = np.empty((n, n))
     moving, pinned = np.empty(n, np.int64), np.empty(n, np.int64)
     for i in range(n):
-        unit[i] = 1.0 / np.sqrt(abs(hessian[i, i])) if abs(hessian[i, i]) > 1e-300 else 1.0
+        curvature = max(abs(hessian[i, i]), least[i])
+        unit[i] = 1.0 / np.sqrt(curvature) if curvature > 1e-300 else 1.0
         step[i] = 0.0
         pinned[i] = (low[i] >= 0.0 and gradient[i] <= 0.0) or (high[i] <= 0.0 and gradient[i] >= 0.0)
     shift, settled = LEAST_SHIFT, False

@@ -89,7 +89,12 @@ def simulate_paths(
             for k in range(n_levels):
                 for r in range(lanes):
                     state[f, k, r] = feedback.initial[f, 0, h, k] + gamma[f, r] * feedback.initial[f, 1, h, k]
-            for t in range(feedback.span[f, h, 0], feedback.span[f, h, 1]):
+            slowest, begin, end = 0.0, feedback.span[f, h, 0], feedback.span[f, h, 1]
+            for r in range(lanes):
+                slowest = max(slowest, gamma[f, r])
+            if slowest < 0.999:  # older purchases, and the start, have decayed below rounding error
+                begin = max(begin, end - 1 - int(-37.0 / log(slowest + 1e-30)))
+            for t in range(begin, end):
                 for r in range(lanes):
                     bought[r], amount[r] = feedback.bought[f, t], feedback.amount[f, t]
                 _feed(state, f, bought, amount, centre, gamma, feedback.damping[f])

@@ -30,7 +30,7 @@ class LatentClass(Model):
         common: The coefficients that all classes share. "const" stands for all brand constants.
         separate_gamma: Give each class its own γ for each loyalty term.
         membership: A formula of household variables that predict the class.
-        starts: How many random starts to climb from. By default, 20 per class.
+        starts: How many random starts to climb from. By default, 10 per class and 10 more.
     """
 
     classes: int
@@ -159,12 +159,12 @@ class LatentClassLogit(Mixture):
         """The plain logit with each class pushed in a random direction, by a little or a lot."""
         linear = self.own & (np.arange(len(self.own)) < self.design.n_linear)
         count, starts = (
-            self.model.starts or (20 * len(self.index) if len(self.index) > 1 else len(pilot.thetas)),
+            self.model.starts or (10 * len(self.index) + 10 if len(self.index) > 1 else len(pilot.thetas)),
             [],
         )
         for k in range(count):
             theta, origin = self.parameters.start, pilot.thetas[k % len(pilot.thetas)]
-            size = (0.3, 0.7, 1.2)[k % 3] * linear * (len(self.index) > 1)
+            size = (0.15, 0.4, 0.8)[k % 3] * linear * (len(self.index) > 1)
             for index in self.index:
                 # With their own γ, classes also start from different parts of its range.
                 mine = (

@@ -77,6 +77,8 @@ class Likelihood(ABC):
 
     def __init__(self, design: Design, parameters: Parameters) -> None:
         self.design, self.parameters = design, parameters
+        # Each chunk makes a Hessian, so a large one needs more occasions to be worth it.
+        self.offers_per_chunk = max(self.offers_per_chunk, min(len(parameters) ** 2, 1 << 18))
 
     def pack(self, grid: Grid) -> Chunk:
         return self.design.pack(grid)
@@ -86,6 +88,10 @@ class Likelihood(ABC):
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         return total
+
+    def value(self, theta: Floats, chunk: Chunk) -> float:
+        """The log-likelihood alone, which some models can give much faster."""
+        return self.contribution(theta, chunk).value
 
     @abstractmethod
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:

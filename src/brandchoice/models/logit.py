@@ -17,17 +17,6 @@ def utility(chunk: Chunk, dynamic: Floats, coef: Floats) -> Floats:
     return v
 
 
-def household_utility(
-    design: Design, chunk: Chunk, dynamic: Floats, own: Floats, varying: list[int], x: Floats
-) -> Floats:
-    """Utilities where each household has its own θ (H, P'), which differ only at `varying`, with columns x."""
-    shared = own[0].copy()
-    shared[varying] = 0.0
-    v = utility(chunk, dynamic, design.coefficients(shared))
-    v += np.einsum("kjn,kn->jn", x, chunk.per_occasion(own[:, varying].T))
-    return v
-
-
 def choose(chunk: Chunk, v: Floats) -> tuple[Floats, Floats]:
     """Probabilities (W, n), which overwrite v, and the log of the chosen one (n)."""
     log_chosen = np.empty(v.shape[1])
@@ -57,8 +46,15 @@ def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
     """The chain rule from `column_sums`, for coefficients that are linear in θ."""
     information = sums.hessian + sums.hessian.T
     information.flat[:: len(information) + 1] *= 0.5
+    if len(jacobian) > 100:  # with many constants it is nearly all zeros
+        from scipy.sparse import csr_array
+
+        transposed = csr_array(jacobian.T)
+        hessian = -(transposed @ (transposed @ information).T)
+    else:
+        hessian = -(jacobian.T @ information @ jacobian)
     return Evaluation(
-        sums.value, sums.gradient @ jacobian, -(jacobian.T @ information @ jacobian), sums.spread, jacobian
+        sums.value, sums.gradient @ jacobian, np.ascontiguousarray(hessian), sums.spread, jacobian
     )
 
 
@@ -91,6 +87,13 @@ class Logit(Likelihood):
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         return by_design(self.design, theta, total)
+
+    def value(self, theta: Floats, chunk: Chunk) -> float:
+        gammas = theta[self.design.n_linear :].tobytes()  # a surface varies β with γ held
+        dynamic = chunk.remembered("columns", gammas, lambda: self.design.dynamic_columns(chunk, theta))
+        return float(
+            chunk.weight @ choose(chunk, utility(chunk, dynamic, self.design.coefficients(theta)))[1]
+        )
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
         design, weight = self.design, chunk.weight

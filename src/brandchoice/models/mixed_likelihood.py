@@ -1,15 +1,16 @@
 """The panel mixed logit's simulated likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import pairwise
 
 import numpy as np
 
-from brandchoice.arrays import Floats
+from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.draws import LANES, Proposal, propose_all
 from brandchoice.kernels.mixed import mixed_sums
 from brandchoice.models.likelihood import Component, Evaluation, Pilot
-from brandchoice.models.logit import choose, household_utility
+from brandchoice.models.logit import choose
 from brandchoice.models.mixing import Layout
 from brandchoice.models.mixture import Mixture, draw_from, normalised
 from brandchoice.models.proposals import fingerprints, laplace, matched, sobol_points
@@ -29,7 +30,7 @@ class MixedLogit(Mixture):
     accurate far from the optimum, but makes the derivatives only estimates of its own."""
 
     title = "Mixed logit"
-    offers_per_chunk = 1 << 13
+    offers_per_chunk = 10_000
 
     def __init__(self, layout: Layout, asked_draws: int | None, n_starts: int | None, seed: int) -> None:
         super().__init__(layout.design, layout.parameters)
@@ -46,56 +47,84 @@ class MixedLogit(Mixture):
     def _proposal(
         self, chunk: Chunk, place: tuple[Floats, Floats], draws: int, replicate: int = 0
     ) -> Proposal:
-        keys = chunk.remembered("keys", None, lambda: fingerprints(chunk))
         points = sobol_points(len(self.layout.random), draws, self.seed)
-        return Proposal(points, (self.seed * 64 + replicate) % 2**63, keys, *map(np.ascontiguousarray, place))
+        return Proposal(
+            points, (self.seed * 64 + replicate) % 2**63, _keys(chunk), *map(np.ascontiguousarray, place)
+        )
 
-    def _place(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Floats, Floats]:
+    def _place(
+        self, theta: Floats, chunk: Chunk, dynamic: Floats
+    ) -> tuple[tuple[Floats, Floats], Floats | None]:
+        """The centre and root of each household's draws, and with an anchor, how the centre drifts with θ."""
         if not len(self.anchor):
-            return laplace(self.layout, theta, chunk, dynamic)
+            return laplace(self.layout, theta, chunk, dynamic), None
 
-        def refined() -> tuple[Floats, Floats]:
+        def refined() -> tuple[Floats, Floats, Floats]:
             columns = self.design.dynamic_columns(chunk, self.anchor)
             place = laplace(self.layout, self.anchor, chunk, columns)
-            return matched(*self._weighted_draws(self.anchor, chunk, columns, place, USUAL_DRAWS), *place)
+            proposal = self._proposal(chunk, place, USUAL_DRAWS, replicate=63)
+            z, logs = _drawn(proposal)
+            hessians = self._run(self.anchor, chunk, columns, proposal, True, logs)[2]
+            return *matched(z, normalised(logs, 1)[0], *place), self.layout.drift(hessians)
 
-        return chunk.remembered("place", self.anchor.tobytes(), refined)
+        centre, root, drift = chunk.remembered("place", self.anchor.tobytes(), refined)
+        return (centre + drift @ (theta - self.anchor), root), drift
 
     def _run(
-        self, theta: Floats, chunk: Chunk, dynamic: Floats, proposal: Proposal, **outputs: Floats
-    ) -> Floats:
-        values, nothing = np.empty(chunk.n_households), np.empty((0, 0))
+        self,
+        theta: Floats,
+        chunk: Chunk,
+        dynamic: Floats,
+        proposal: Proposal,
+        derivatives: bool = False,
+        by_draw: Floats | None = None,
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each household's log-likelihood and, if asked for, its score and Hessian."""
+        mixing, values = self.layout.mixing(theta, chunk.traits), np.empty(chunk.n_households)
+        shape = (len(values) * derivatives, len(mixing.theta))
+        scores, hessians = np.empty(shape), np.empty((*shape, shape[1]))
         mixed_sums(
-            chunk.static, dynamic, chunk.alternative, chunk.chosen, chunk.start, chunk.household_weight,
-            self.design.n_columns, self.layout.mixing(theta, chunk.traits), proposal, self.layout.chain, values,
-            *(outputs.get(name, nothing) for name in ("scores", "hessian", "by_draw")),
+            chunk.static, dynamic, chunk.alternative, chunk.chosen, chunk.start, self.design.n_columns, mixing,
+            proposal, self.layout.chain, values, scores, hessians, np.empty((0, 0)) if by_draw is None else by_draw,
         )  # fmt: skip
-        return values
-
-    def _weighted_draws(
-        self, theta: Floats, chunk: Chunk, dynamic: Floats, place: tuple[Floats, Floats], draws: int
-    ) -> tuple[Floats, Floats]:
-        proposal = self._proposal(chunk, place, draws, replicate=63)
-        z, logs = _drawn(proposal)
-        self._run(theta, chunk, dynamic, proposal, by_draw=logs)
-        return z, normalised(logs, 1)[0]
+        return values, scores, hessians
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
-        dynamic, weight = self.design.dynamic_columns(chunk, theta), chunk.household_weight
-        scores, lower = np.empty((len(weight), len(theta))), np.zeros((len(theta), len(theta)))
-        proposal = self._proposal(chunk, self._place(theta, chunk, dynamic), self.draws)
-        values = self._run(theta, chunk, dynamic, proposal, scores=scores, hessian=lower)
+        layout, weight = self.layout, chunk.household_weight
+        dynamic = self.design.dynamic_columns(chunk, theta)
+        place, drift = self._place(theta, chunk, dynamic)
+        values, scores, hessians = self._run(
+            theta, chunk, dynamic, self._proposal(chunk, place, self.draws), True
+        )
+        scores, hessians = layout.sliding(
+            theta, scores, hessians, layout.drift(hessians) if drift is None else drift
+        )
         scores *= weight[:, None]
-        hessian, spread = lower + np.tril(lower, -1).T, self._spread(theta, chunk, dynamic)
+        hessian, spread = np.tensordot(weight, hessians, 1), self._spread(theta, chunk, dynamic)
         return Evaluation(float(weight @ values), scores.sum(axis=0), hessian, spread), scores
+
+    def _values(self, theta: Floats, chunk: Chunk, replicates: Iterable[int]) -> Floats:
+        """(replicates, H) weighted log-likelihoods, each under its own shift of the draws."""
+        dynamic = self.design.dynamic_columns(chunk, theta)
+        place = self._place(theta, chunk, dynamic)[0]
+        proposals = (self._proposal(chunk, place, self.draws, replicate) for replicate in replicates)
+        return (
+            np.array([self._run(theta, chunk, dynamic, each)[0] for each in proposals])
+            * chunk.household_weight
+        )
+
+    def value(self, theta: Floats, chunk: Chunk) -> float:
+        return float(self._values(theta, chunk, [0]).sum())
+
+    def replicates(self, theta: Floats, count: int, chunk: Chunk) -> Floats:
+        """(count, BUCKETS) the log-likelihood under fresh draws, in groups whose errors are independent."""
+        values = self._values(theta, chunk, range(1, count + 1))
+        return np.array([np.bincount(_keys(chunk) % BUCKETS, each, BUCKETS) for each in values])
 
     def _spread(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> Floats:
         layout, design = self.layout, self.design
-        columns = np.concatenate([chunk.static, dynamic])
-        apart = (
-            np.abs(columns - columns[:, chunk.chosen, np.arange(columns.shape[2])][:, None]) * chunk.offered
-        )
-        ranges = np.append(np.ones(len(design.alternatives)), apart.max(axis=(1, 2), initial=0.0))
+        static = chunk.remembered("ranges", None, lambda: _ranges(chunk, chunk.static))
+        ranges = np.concatenate([np.ones(len(design.alternatives)), static, _ranges(chunk, dynamic)])
         middle = np.abs(layout.medians(theta))
         latent = ranges @ np.abs(design.jacobian(middle))
         latent *= [middle[e] if layout.is_logged(e) else 1.0 for e in range(len(latent))]
@@ -103,15 +132,6 @@ class MixedLogit(Mixture):
             latent[np.arange(len(latent)) != layout.scale] *= middle[layout.scale]
         sizes = np.concatenate([np.ones(1 + len(layout.random)), np.abs(chunk.traits).max(axis=0)])
         return latent[layout.latent] * sizes[layout.basis]
-
-    def replicates(self, theta: Floats, count: int, chunk: Chunk) -> Floats:
-        """(count, BUCKETS) the log-likelihood under fresh draws, in groups whose errors are independent."""
-        dynamic = self.design.dynamic_columns(chunk, theta)
-        proposals = [
-            self._proposal(chunk, self._place(theta, chunk, dynamic), self.draws, 1 + k) for k in range(count)
-        ]
-        values = [self._run(theta, chunk, dynamic, each) * chunk.household_weight for each in proposals]
-        return np.array([np.bincount(proposals[0].keys % BUCKETS, each, BUCKETS) for each in values])
 
     def report(self, theta: np.ndarray) -> Named:
         return self.layout.report(theta)
@@ -157,9 +177,10 @@ class MixedLogit(Mixture):
 
     def _posterior_draws(self, theta: Floats, chunk: Chunk, draws: int) -> tuple[Floats, Floats]:
         dynamic = self.design.dynamic_columns(chunk, theta)
-        return self._weighted_draws(
-            theta, chunk, dynamic, self.using(draws, theta)._place(theta, chunk, dynamic), draws
-        )
+        proposal = self._proposal(chunk, self.using(draws, theta)._place(theta, chunk, dynamic)[0], draws)
+        z, logs = _drawn(proposal)
+        self._run(theta, chunk, dynamic, proposal, by_draw=logs)
+        return z, normalised(logs, 1)[0]
 
     def household_thetas(
         self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
@@ -189,31 +210,41 @@ class MixedLogit(Mixture):
         """Given earlier purchases, draws are placed anew each time the history has grown fourfold."""
         layout, design, position = self.layout, self.design, chunk.position
         dynamic = design.dynamic_columns(chunk, theta)
-        varying = list(range(design.n_linear)) if layout.scale in layout.random else layout.random
-        x = np.stack([design.column(chunk, dynamic, e) for e in varying])
+        base, x = layout.split_utility(theta, chunk, dynamic)
+
+        def under(own: Floats) -> tuple[Floats, Floats]:
+            return choose(
+                chunk, base + np.einsum("kjn,kn->jn", x, chunk.per_occasion(own[:, layout.varying].T))
+            )
+
         edges = [
             0,
             *(2 * 4**k for k in range(12) if conditional and 2 * 4**k <= position.max()),
             len(position),
         ]
-        for begin, end in zip(edges, edges[1:], strict=False):
-            place = laplace(layout, theta, chunk, dynamic, (position < begin) * 1.0)
+        for begin, end in pairwise(edges):
+            place = laplace(layout, theta, chunk, dynamic, begin)
             # One set of draws for all, since keys made from later choices would let those affect the answer.
             proposal = self._proposal(chunk, place, 2 * USUAL_DRAWS)._replace(
                 keys=np.zeros(len(place[0]), np.int64)
             )
             z, logs = _drawn(proposal)
             thetas = np.moveaxis(layout.thetas_at(theta, chunk.traits, z), 2, 0)
-
-            def under(own: Floats) -> tuple[Floats, Floats]:
-                return choose(chunk, household_utility(design, chunk, dynamic, own, varying, x))
-
             logs = chunk.per_occasion(logs.T)
             if conditional:
                 logs += chunk.before_each(np.array([under(own)[1] for own in thetas]))
             weights = normalised(logs, 0)[0] * ((position >= begin) & (position < end))
             for weight, own in zip(weights, thetas, strict=True):
                 yield Component(weight, own, under(own)[0])
+
+
+def _ranges(chunk: Chunk, columns: Floats) -> Floats:
+    apart = columns - columns[:, chunk.chosen, np.arange(columns.shape[2])][:, None]
+    return np.abs(apart * chunk.offered).max(axis=(1, 2), initial=0.0)
+
+
+def _keys(chunk: Chunk) -> Ints:
+    return chunk.remembered("keys", None, lambda: fingerprints(chunk))
 
 
 def _drawn(proposal: Proposal) -> tuple[Floats, Floats]:

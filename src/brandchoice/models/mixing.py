@@ -10,8 +10,10 @@ from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
 from brandchoice.kernels import draws
 from brandchoice.kernels.mixed import Chain
+from brandchoice.models.logit import utility
 from brandchoice.models.model import Settings
 from brandchoice.models.wtp import price_position
+from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 from brandchoice.terms.formula import Formula
 from brandchoice.terms.parameters import Parameter, Parameters
@@ -61,6 +63,8 @@ class Layout:
         )
         self._check()
         self.random = list(self.kinds)
+        # A random scale makes every coefficient vary.
+        self.varying = list(range(design.n_linear)) if self.scale in self.kinds else self.random
         self.link = np.zeros(self.n_latent, np.int64)
         self.link[self.random] = [kind.link for kind in self.kinds.values()]
         self.shape = np.array([kind.shape for kind in self.kinds.values()], np.int64)
@@ -114,7 +118,7 @@ class Layout:
         return found
 
     def _chain(self) -> Chain:
-        design, one = self.design, 3 * self.n_latent
+        design, one = self.design, 3 * (self.n_latent + 1)
 
         def factors(e: int) -> list[int]:
             return [e] if self.scale in (None, e) else [e, self.scale]  # type: ignore[list-item]
@@ -147,17 +151,57 @@ class Layout:
         )
 
     def mixing(self, theta: Floats, traits: Floats) -> draws.Mixing:
-        return draws.Mixing(np.array(theta), self.latent, self.basis, self.shape, self.link, traits)
+        """θ is followed by Q zeros, κ, that add κ·z to the log-likelihood. `sliding` needs their derivatives."""
+        count = len(self.random)
+        latent, basis = (
+            np.append(self.latent, [self.n_latent] * count),
+            np.append(self.basis, 1 + np.arange(count)),
+        )
+        return draws.Mixing(
+            np.append(theta, np.zeros(count)), latent, basis, self.shape, np.append(self.link, 0), traits
+        )
+
+    def drift(self, hessians: Floats) -> Floats:
+        """(H, Q, P) how each household's posterior mean of z moves with θ, for the normal draws."""
+        size = len(self.parameters)
+        return hessians[:, size:, :size] * (self.shape == draws.NORMAL)[:, None]
+
+    def sliding(
+        self, theta: Floats, scores: Floats, hessians: Floats, drift: Floats
+    ) -> tuple[Floats, Floats]:
+        """From derivatives by θ and κ, those by θ when each household's draws slide along `drift`.
+
+        A long history pins a household's coefficients down. Draws that stayed put would soon miss them, and
+        the Hessian would be a small difference of large, noisy terms. Moving z by Δ is the same as moving
+        the means by LΔ and adding -z·Δ - Δ·Δ/2 to the log-likelihood.
+        """
+        size = len(theta)
+        jacobian = np.concatenate([np.tile(np.eye(size), (len(drift), 1, 1)), -drift], axis=1)
+        jacobian[:, self.random] += self.cholesky(theta) @ drift
+        moved = jacobian.mT @ hessians @ jacobian - drift.mT @ drift
+        cross = scores[:, self.latent[self.is_spread], None] * drift[:, self.basis[self.is_spread] - 1]
+        moved[:, self.is_spread] += cross
+        moved[:, :, self.is_spread] += cross.mT
+        return (scores[:, None] @ jacobian)[:, 0], moved
 
     def thetas_at(self, theta: Floats, traits: Floats, z: Floats) -> Floats:
         """(H, P', R) the design's θ for standard normal draws z (H, Q, R)."""
-        own = np.empty((len(z), self.n_latent, z.shape[2]))
+        own = np.empty((len(z), self.n_latent + 1, z.shape[2]))
         draws.link_all(self.mixing(theta, traits), np.ascontiguousarray(z), own)
         if self.scale is not None:
             scale = own[:, [self.scale]].copy()
             own[:, : self.design.n_linear] *= scale
             own[:, [self.scale]] = -scale
-        return own
+        return own[:, :-1]
+
+    def split_utility(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Floats, Floats]:
+        """The utility (W, n) that all households share, and the columns (V, W, n) of the coefficients that
+        vary, measured from the chosen slot's."""
+        shared = self.thetas_at(theta, chunk.traits[:1], np.zeros((1, len(self.random), 1)))[0, :, 0]
+        shared[self.varying] = 0.0
+        x = np.stack([self.design.column(chunk, dynamic, e) for e in self.varying])
+        x -= x[:, chunk.chosen, np.arange(x.shape[2])][:, None]
+        return utility(chunk, dynamic, self.design.coefficients(shared)), x
 
     def cholesky(self, theta: np.ndarray) -> np.ndarray:
         """(Q, Q, ...)."""

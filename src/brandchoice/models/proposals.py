@@ -6,7 +6,7 @@ import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.draws import POINT_BITS
-from brandchoice.models.logit import choose, household_utility
+from brandchoice.kernels.modes import posterior_modes
 from brandchoice.models.mixing import Layout
 from brandchoice.terms.chunk import Chunk
 
@@ -34,43 +34,20 @@ def fingerprints(chunk: Chunk) -> Ints:
 
 
 def laplace(
-    layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats, counted: Floats | float = 1.0
+    layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats, first: int | None = None
 ) -> tuple[Floats, Floats]:
-    """The mode (H, Q) of each household's posterior for z, and a root (H, Q, Q) of its covariance there.
-
-    Gauss-Newton steps for all households at once. `counted` (n) is 1 for the occasions to condition on.
-    """
-    design, dimensions, households = layout.design, len(layout.random), chunk.n_households
-    varying = list(range(design.n_linear)) if layout.scale in layout.random else layout.random
-    x = np.stack([design.column(chunk, dynamic, e) for e in varying])
-    x -= x[:, chunk.chosen, np.arange(x.shape[2])][:, None]
-    probes = np.hstack([np.zeros((dimensions, 1)), 1e-5 * np.eye(dimensions)])
-    z, step, height = (
-        np.zeros((households, dimensions)),
-        np.zeros((households, dimensions)),
-        np.full(households, -np.inf),
-    )
-    precision = np.tile(np.eye(dimensions), (households, 1, 1))
-    for _ in range(40):
-        own = layout.thetas_at(theta, chunk.traits, (z + step)[:, :, None] + probes)
-        p, log_chosen = choose(chunk, household_utility(design, chunk, dynamic, own[:, :, 0], varying, x))
-        trial = chunk.per_household(log_chosen * counted) - ((z + step) ** 2).sum(axis=1) / 2
-        # A household stops on its own, so that its draws don't depend on its neighbours in the chunk.
-        moved = (trial >= height) & (step.any(axis=1) | (height == -np.inf))
-        z[moved], height[moved], step = (z + step)[moved], trial[moved], step / 3
-        mean = np.einsum("kjn,jn->kn", x, p)
-        second = np.einsum("kjn,ljn->kln", x * p, x) - mean * mean[:, None]
-        slopes = (own[:, varying, 1:] - own[:, varying, :1]) / 1e-5
-        information = np.moveaxis(chunk.per_household(second * counted), -1, 0)
-        precision[moved] = (np.eye(dimensions) + slopes.mT @ information @ slopes)[moved]
-        gradient = -(slopes.mT @ chunk.per_household(mean * counted).T[:, :, None]) - z[:, :, None]
-        step[moved] = np.linalg.solve(precision[moved], gradient[moved])[:, :, 0]
-        settled = np.einsum("hq,hqd,hd->h", step, precision, step) < 0.05
-        z[settled & moved] += step[settled & moved]
-        step[settled] = 0.0
-        if settled.all():
-            break
-    return z, np.linalg.cholesky(np.linalg.inv(precision))
+    """The mode (H, Q) of each household's posterior for z, given all its occasions or its `first` few,
+    and a root (H, Q, Q) of the covariance there."""
+    base, x = layout.split_utility(theta, chunk, dynamic)
+    begin, end = chunk.start[:-1], chunk.start[1:]
+    span = np.column_stack([begin, end if first is None else np.minimum(end, begin + first)])
+    modes = np.empty((len(span), len(layout.random)))
+    hessians = np.empty((*modes.shape, modes.shape[1]))
+    mixing, products = layout.mixing(theta, chunk.traits), layout.chain.values[layout.varying]
+    posterior_modes(base, np.ascontiguousarray(x.T), chunk.chosen, span, mixing, products, modes, hessians)
+    diagonal = np.einsum("hqq->hq", hessians)
+    diagonal *= 1 + 1e-9  # keeps it definite at the extreme values that a line search may try
+    return modes, np.linalg.cholesky(np.linalg.inv(-hessians))
 
 
 def matched(z: Floats, weights: Floats, centre: Floats, root: Floats) -> tuple[Floats, Floats]:

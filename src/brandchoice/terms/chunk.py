@@ -61,13 +61,22 @@ class Chunk:
         """Repeats (..., H) to (..., n)."""
         return np.repeat(values, np.diff(self.start), axis=-1)
 
-    def by_alternative(self, values: Floats, count: int, empty: float = 0.0) -> Floats:
-        """From slots (W, n) to alternatives (J, n). `values` must already be `empty` in empty slots."""
+    def per_alternative(self, values: Floats, count: int) -> Floats:
+        """Sums (W, n), which is 0 in empty slots, to (J)."""
         if self.dense:
-            return values
-        spread = np.full((count + 1, values.shape[1]), empty)
-        spread[self.alternative, np.arange(values.shape[1])] = values
-        return spread[:count]
+            return values.sum(axis=1)
+        return np.bincount(self.alternative.ravel(), values.ravel(), count + 1)[:count].astype(float)
+
+    def per_pair(self, first: Floats, second: Floats, count: int) -> Floats:
+        """(J, J) the sum over occasions of `first` for one alternative times `second` for another."""
+        if self.dense:
+            return first @ second.T
+        from scipy.sparse import csr_array
+
+        slots, n = first.shape
+        layout = (self.alternative.T.ravel().astype(np.int32), np.arange(0, slots * n + 1, slots))
+        one, other = (csr_array((each.T.ravel(), *layout), (n, count + 1)) for each in (first, second))
+        return (one.T @ other).toarray()[:count, :count]
 
     def residual(self, p: Floats) -> Floats:
         """(W, n) y - p."""

@@ -140,6 +140,10 @@ class Design:
         self.curved = curved[len(self.alternatives) :]
 
     @property
+    def kinked(self) -> bool:
+        return any(each.term.kinked for each in self.dynamic)
+
+    @property
     def columns(self) -> list[str]:
         """The data's columns that the utility reads."""
         return sorted({name for feature in self.features for name in feature.columns})

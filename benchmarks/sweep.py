@@ -1,0 +1,114 @@
+"""Every feature on panels of several shapes, to find what is slow: `python benchmarks/sweep.py [SHAPE...]`.
+
+Cells are seconds. The first row, a plain logit, is the floor to judge the others by.
+"""
+
+import contextlib
+import io
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from harness import header, row
+
+import brandchoice as bc
+from brandchoice.cli.main import run
+
+# households, purchases, brands, variables, brands that each store stocks
+SHAPES = {
+    "small": (100, 15, 4, 3, 4),
+    "2 brands": (5_000, 20, 2, 3, 2),
+    "200 brands": (500, 20, 200, 3, 200),
+    "30 of 500": (2_500, 20, 500, 3, 30),
+    "3 purchases": (20_000, 3, 6, 3, 6),
+    "2,000 purchases": (25, 2_000, 6, 3, 6),
+    "50 variables": (1_000, 20, 6, 50, 6),
+}
+
+
+def make(households, purchases, brands, variables, stocked):
+    marketing = {"price": -1.5, "feat": 0.6} | {f"x{k}": 0.2 for k in range(variables - 2)}
+    options = {"households": households, "purchases": purchases, "brands": stocked, "marketing": marketing}
+    frame = bc.simulate(**options, tastes=0.6, loyalty=2.0, seed=11).to_frame()
+    # Each household keeps to one of 200 stores, and each store has its own range.
+    ranges = np.argsort(np.random.default_rng(0).random((200, brands)), axis=1)[:, :stocked]
+    slot = np.arange(len(frame)) % stocked
+    brand = slot if stocked == brands else ranges[frame["household"].to_numpy() % 200, slot]
+    return frame.with_columns(alternative=pl.Series(brand), size=pl.Series(brand % 2)), " + ".join(marketing)
+
+
+def tasks(frame, mix, folder):
+    roles = {"household": "household", "time": "occasion", "alternative": "alternative", "choice": "chosen"}
+    panel, loyal = bc.read(frame, **roles), f"{mix} + loyalty()"
+    fit, data, saved, csv = (
+        bc.fit(panel, loyal),
+        folder / "panel.parquet",
+        folder / "fit.json",
+        folder / "panel.csv",
+    )
+    panel.save(data), fit.save(saved), frame.write_csv(csv)
+    cut, few = bc.Change("price", "0", scale=0.9, periods=(1, 4)), len(panel.alternatives) <= 10
+
+    def command(*words):
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert run(list(map(str, words))) == 0
+
+    def model(kind, **options):
+        return lambda: bc.fit(panel, loyal, model=kind, **options)
+
+    return {
+        "plain logit": lambda: bc.fit(panel, mix),
+        "read CSV": lambda: bc.read(csv, **roles),
+        "loyalty, with proof": lambda: bc.fit(panel, loyal),
+        "share start": lambda: bc.fit(panel, f"{mix} + loyalty(start=share, gamma=0.7)", warmup=1),
+        "two loyalty terms": len(panel.alternatives) > 2
+        and (lambda: bc.fit(panel, f"{loyal} + loyalty(size)")),
+        "reference price": lambda: bc.fit(panel, f"{loyal} + gain(price) + loss(price)"),
+        "nested": len(panel.alternatives) > 2 and model(bc.Nested({"pair": ["0", "1"]})),
+        "two classes": model(bc.LatentClass(2, common=() if few else "const")),
+        "mixed": model(bc.Mixed({"price": "normal"} | ({"const": "normal"} if few else {})), constants=few),
+        "compare_starts": lambda: bc.compare_starts(panel, loyal, prove=False),
+        "lag_weights": lambda: bc.lag_weights(fit),
+        "test_gamma, 19 panels": lambda: bc.test_gamma(fit, 0, replications=19),
+        "beta_surface": lambda: bc.beta_surface(fit),
+        "start_surface": lambda: bc.start_surface(fit),
+        "beta_curve": lambda: bc.beta_curve(fit),
+        "state dependence, 19 orders": few and (lambda: bc.test_state_dependence(fit, shuffles=19)),
+        "save and load": lambda: (fit.save(saved), bc.load(saved)),
+        "predict": fit.predict,
+        "shares": fit.shares,
+        "validate": fit.validate,
+        "elasticities": fit.elasticities,
+        "long-run elasticities": few and (lambda: fit.elasticities(run="long")),
+        "switching": fit.switching,
+        "scenario": lambda: fit.scenario(cut),
+        "best price": lambda: fit.best_prices({"0": 1.5}),
+        "report": lambda: fit.report(folder / "report.html"),
+        "command: check": lambda: command("check", data),
+        "command: fit": lambda: command("fit", data, loyal, "--json"),
+        "command: predict": lambda: command("predict", saved, data, "--out", folder / "out.parquet"),
+        "command: elasticities": lambda: command("elasticities", saved, data),
+    }
+
+
+def cell(task):
+    start = time.perf_counter()
+    try:
+        return "" if not task else (task(), f"{time.perf_counter() - start:.2f}")[1]
+    except bc.BrandChoiceError:
+        return "refused"
+
+
+if __name__ == "__main__":
+    shapes, columns = sys.argv[1:] or list(SHAPES), {}
+    for shape in ["small", *shapes]:  # the first pass loads the kernels
+        with tempfile.TemporaryDirectory() as scratch:
+            columns[shape] = {
+                name: cell(task) for name, task in tasks(*make(*SHAPES[shape]), Path(scratch)).items()
+            }
+    header("Task", *shapes)
+    for name in columns["small"]:
+        row(name, *(columns[shape][name] for shape in shapes))

@@ -1,0 +1,111 @@
+"""The mode and curvature of each household's posterior in a mixed logit."""
+
+import numpy as np
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.compiler import kernel
+from brandchoice.kernels.draws import Mixing, link_draws
+from brandchoice.kernels.elementary import exp, log
+from brandchoice.kernels.newton import bounded_newton
+
+PROBE = 1e-5
+
+
+@kernel
+def _household(
+    base: Floats, x: Floats, chosen: Ints, begin: int, end: int, coef: Floats, sums: Floats
+) -> float:
+    """The log-likelihood at coef[:, 0]. sums[0] gets its gradient, and sums[1:] the lower information."""
+    slots, size = x.shape[1:]
+    p, mean, value = np.empty(slots), np.empty(size), 0.0
+    sums.fill(0.0)
+    for i in range(begin, end):
+        top, total = -1e300, 0.0
+        for j in range(slots):
+            v = base[j, i]
+            for k in range(size):
+                v += coef[k, 0] * x[i, j, k]
+            p[j], top = v, max(top, v)
+        value += p[chosen[i]] - top
+        for j in range(slots):
+            p[j] = exp(p[j] - top)
+            total += p[j]
+        value -= log(total)
+        mean.fill(0.0)
+        for j in range(slots):
+            for k in range(size):
+                part = p[j] / total * x[i, j, k]
+                if part != 0.0:
+                    mean[k] += part
+                    for other in range(k + 1):
+                        sums[1 + k, other] += part * x[i, j, other]
+        for k in range(size):
+            sums[0, k] -= mean[k]
+            for other in range(k + 1):
+                sums[1 + k, other] -= mean[k] * mean[other]
+    return value
+
+
+@kernel
+def posterior_modes(
+    base: Floats,
+    x: Floats,
+    chosen: Ints,
+    span: Ints,
+    mixing: Mixing,
+    products: Ints,
+    modes: Floats,
+    hessians: Floats,
+) -> None:
+    """Gauss-Newton ascent of each household's log posterior for z, given occasions span[h, 0]:span[h, 1].
+
+    Utility is base (W, n) plus x (n, W, V), measured from the chosen slot, times the V coefficients that
+    vary. Each of those is the product of the three jets that its row of `products` lists.
+    """
+    dimensions, size = len(mixing.shape), len(products)
+    z, coef = np.empty((dimensions, 1 + dimensions)), np.empty((size, 1 + dimensions))
+    basis = np.empty((1 + dimensions + mixing.traits.shape[1], 1 + dimensions))
+    jets, sums = np.ones((3 * len(mixing.link) + 2, 1 + dimensions)), np.empty((1 + size, size))
+    jets[-1].fill(-1.0)
+    gradient, step, zero = np.empty(dimensions), np.empty(dimensions), np.zeros(dimensions)
+    low, high = np.full(dimensions, -np.inf), np.full(dimensions, np.inf)
+    for h in range(len(modes)):
+        mode, hessian, height = modes[h], hessians[h], -np.inf
+        mode.fill(0.0)
+        step.fill(0.0)
+        for _ in range(60):
+            for q in range(dimensions):  # the point, then a probe along each axis
+                for r in range(1 + dimensions):
+                    z[q, r] = mode[q] + step[q] + (PROBE if r == q + 1 else 0.0)
+            link_draws(mixing, h, z, basis, jets)
+            for k in range(size):
+                for r in range(1 + dimensions):
+                    coef[k, r] = jets[products[k, 1], r] * jets[products[k, 2], r] * jets[products[k, 3], r]
+                    coef[k, r] = (coef[k, r] - coef[k, 0]) / PROBE if r else coef[k, r]
+            trial = _household(base, x, chosen, span[h, 0], span[h, 1], coef, sums)
+            for q in range(dimensions):
+                trial -= 0.5 * z[q, 0] ** 2
+            if trial < height:
+                for q in range(dimensions):
+                    step[q] /= 3.0
+                continue
+            height, rise = trial, 0.0
+            for q in range(dimensions):
+                mode[q], gradient[q] = z[q, 0], -z[q, 0]
+                for d in range(dimensions):
+                    hessian[q, d] = -1.0 if q == d else 0.0
+                for k in range(size):
+                    slope = coef[k, 1 + q]
+                    if slope != 0.0:
+                        gradient[q] += slope * sums[0, k]
+                        for other in range(size):
+                            part = slope * sums[1 + max(k, other), min(k, other)]
+                            for d in range(dimensions):
+                                hessian[q, d] -= part * coef[other, 1 + d]
+            bounded_newton(gradient, hessian, zero, low, high, step)
+            for q in range(dimensions):
+                rise += gradient[q] * step[q]
+            if not rise > 0.05:
+                for q in range(dimensions):
+                    mode[q] += step[q]
+                break
