@@ -33,12 +33,26 @@ TABLES = {
     "deals": pl.DataFrame(DEALS, ["sku", "shop", "monday", "offer"], orient="row"),
 }
 RECIPE = {
-    "receipts": {"file": "till.parquet", "household": "card", "basket": "ticket", "store": "shop", "product": "sku",
-                 "time": "day", "quantity": "units", "spend": "amount"},
+    "receipts": {
+        "file": "till.parquet",
+        "household": "card",
+        "basket": "ticket",
+        "store": "shop",
+        "product": "sku",
+        "time": "day",
+        "quantity": "units",
+        "spend": "amount",
+    },
     "products": {"file": "items.parquet", "product": "sku", "keep": {"aisle": "soap"}},
     "alternatives": {"by": ["maker"], "top": 2},
-    "promotions": {"file": "deals.parquet", "product": "sku", "store": "shop", "week": "monday", "flags": {"deal": "offer"}},
-}  # fmt: skip
+    "promotions": {
+        "file": "deals.parquet",
+        "product": "sku",
+        "store": "shop",
+        "week": "monday",
+        "flags": {"deal": "offer"},
+    },
+}
 CSV_FILES = {
     "receipts": {"file": "till.csv"},
     "products": {"file": "items.csv"},

@@ -20,10 +20,11 @@ import brandchoice as bc
 
 FIXTURES = Path(__file__).parent / "fixtures"
 WORDS = [
-    "price", "feat", "income", "region", "brand", "size", "trip", "hh", "chosen", "loyalty()", "loyalty(", "last(", "lags(",
-    "gain(", "loss(", "first()", "initial_share(", "log(", "exp(", "sqrt(", "I(", "C(", "gamma=", "start=", "gamma_pre=",
-    "free", "iterate", "share", "market", "'first'", "0", "1", "0.5", "3", "99", "1e308", "1e-320", "1e999", "+", "+", "-",
-    "*", ":", "/", "^", "(", ")", ")", ",", "=", "`", "'", '"', " ", "~", "é", "²", "\0", "\n", "{", "__import__", ".",
+    "price", "feat", "income", "region", "brand", "size", "trip", "hh", "chosen", "loyalty()", "loyalty(",
+    "last(", "lags(", "gain(", "loss(", "first()", "initial_share(", "log(", "exp(", "sqrt(", "I(", "C(",
+    "gamma=", "start=", "gamma_pre=", "free", "iterate", "share", "market", "'first'", "0", "1", "0.5", "3",
+    "99", "1e308", "1e-320", "1e999", "+", "+", "-", "*", ":", "/", "^", "(", ")", ")", ",", "=", "`", "'",
+    '"', " ", "~", "é", "²", "\0", "\n", "{", "__import__", ".",
 ]  # fmt: skip
 FORMULAS = [
     "price + feat + loyalty()",
@@ -32,9 +33,10 @@ FORMULAS = [
     "loyalty(start=feat):income + initial_share(2) + exp(price):brand",
 ]
 VALUES = [
-    None, True, 0, 1, -1, 2, 7, 10**9, 10**30, 0.5, -1e300, 1e300, 1e-300, "", " ", "*", "^.*$", "\0", "price", "const", "sku",
-    "day", "units", "offer", "b0", "other", "normal", "drop", "%d/%m", "%Q", "loyalty()", "till.parquet", "deals.parquet",
-    "items.csv", ".", "..", [], [[]], [0], ["sku", "sku"], ["b0", "b1"], [1.5, None], {}, {"a": 1}, {"price": "normal"},
+    None, True, 0, 1, -1, 2, 7, 10**9, 10**30, 0.5, -1e300, 1e300, 1e-300, "", " ", "*", "^.*$", "\0",
+    "price", "const", "sku", "day", "units", "offer", "b0", "other", "normal", "drop", "%d/%m", "%Q",
+    "loyalty()", "till.parquet", "deals.parquet", "items.csv", ".", "..", [], [[]], [0], ["sku", "sku"],
+    ["b0", "b1"], [1.5, None], {}, {"a": 1}, {"price": "normal"},
 ]  # fmt: skip
 
 

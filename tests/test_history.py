@@ -17,12 +17,13 @@ DATA = plain.toy(0, households=70, length=14, stocked=0.8)
 BOUGHT = np.eye(4)[DATA.choice]
 WARMUP = 3
 
+SMOOTHED = ("uniform", "market", "first", "feat")
 TERMS = [
-    *(f"loyalty({a}start={s})" for a in ("", "size, ") for s in ("uniform", "market", "first", "share", "last", "feat")),
-    *(f"loyalty(start={s}, gamma_pre={p})" for s in ("uniform", "market", "first", "feat") for p in (0.4, "free", "iterate")),
-    "loyalty(gamma=0.8)", "loyalty():income", "last()", "last(feat)", "lags(4)", "initial_share()", "initial_share(3)",
-    "gain(price)", "loss(price)",
-]  # fmt: skip
+    *(f"loyalty({of}start={start})" for of in ("", "size, ") for start in (*SMOOTHED, "share", "last")),
+    *(f"loyalty(start={start}, gamma_pre={pre})" for start in SMOOTHED for pre in (0.4, "free", "iterate")),
+    *("loyalty(gamma=0.8)", "loyalty():income", "last()", "last(feat)", "lags(4)", "first()"),
+    *("initial_share()", "initial_share(3)", "gain(price)", "loss(price)"),
+]
 
 
 def columns(panel, term, **options):
@@ -46,7 +47,7 @@ def test_a_purchase_never_changes_history_at_or_before_it(term, options):
         later = (modelled > changed) & (DATA.household[modelled] == DATA.household[changed])
         np.testing.assert_array_equal(after[..., ~later], before[..., ~later])
         moved |= (after != before).any()
-    assert moved == (not term.startswith(("initial", "gain", "loss")))
+    assert moved == (not term.startswith(("initial", "first", "gain", "loss")))
 
 
 def lagged(values, lag):

@@ -82,7 +82,7 @@ def test_other_starts(thorough):
         return f"price + feat + loyalty(start='{start}'{f', gamma_pre={pre}' if pre else ''})"
 
     def make(seed):
-        """If every household's own start is the same, the limit at γ = 1 can't be shown: see docs/maxima.md."""
+        """If all own starts are the same, the limit at γ = 1 can't be listed: see docs/maxima.md."""
         data, (start, pre) = random_toy(seed, shortest=9, fewest=4), OWN_STARTS[seed % 5]
         differ = np.ptp(plain.loyalty(data, 1.0, start, 2, pre)[data.position == 2], axis=0).any()
         return data if differ or start == "market" else make(seed + 10_000)

@@ -77,8 +77,10 @@ def test_the_page_in_chromium(fit, tmp_path, width):
         f'<meta charset="utf-8"><iframe src="page.html" width="{width}" height="800" onload="'
         "const page = this.contentDocument, root = page.documentElement;"
         "const texts = selector => [...page.querySelectorAll(selector)].map(each => each.textContent);"
-        "const found = [root.scrollWidth - root.clientWidth, texts('b, script').length, ...texts('th, svg text')];"
-        'document.body.replaceChildren(...found.map(text => Object.assign(document.createElement(`p`), {textContent: text})))"></iframe>'
+        "const overflow = root.scrollWidth - root.clientWidth;"
+        "const found = [overflow, texts('b, script').length, ...texts('th, svg text')];"
+        "const line = text => Object.assign(document.createElement('p'), {textContent: text});"
+        'document.body.replaceChildren(...found.map(line))"></iframe>'
     )
     flags = [
         "--headless",

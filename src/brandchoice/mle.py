@@ -191,7 +191,7 @@ def gradient_descent(
     step_tolerance: float = 1e-12,
     max_steps: int = 10_000,
 ) -> Descent:
-    """Repeats x ← x - step_size × gradient(x), until the gradient or the step is shorter than its tolerance."""
+    """Repeats x ← x - step_size × gradient(x), until the gradient or the step is within its tolerance."""
     if not step_size > 0:
         raise BrandChoiceError("`step_size` must be above 0.")
     path = [np.array(start, np.float64)]

@@ -230,7 +230,7 @@ def caveats(fit: Fit) -> tuple[str, ...]:
     if not fit.feeds_back or fit.likelihood.has_brand_tastes:
         return ()
     return (
-        "This treats loyalty as causal: the model has no control for lasting differences in households' brand "
-        "tastes, so it reads all repeat buying as the effect of past purchases, and may overstate how long "
-        "effects last. Random brand constants or latent classes add that control.",
+        "This treats loyalty as causal: the model has no control for lasting differences in households' "
+        "brand tastes, so it reads all repeat buying as the effect of past purchases, and may overstate how "
+        "long effects last. Random brand constants or latent classes add that control.",
     )

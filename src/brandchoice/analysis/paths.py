@@ -57,8 +57,8 @@ class Stage:
         coef = np.zeros((len(own), design.n_columns, own.shape[2]))
         coef[:, design.column_of] = own[:, : design.n_linear]
         # Terms that choices don't feed, such as a reference price, follow a path's γ to first order.
-        for column, coefficient, gamma in design.slopes:
-            coef[:, column] = own[:, coefficient] * (own[:, gamma] - self.theta[gamma])
+        for column, coefficient, at in design.slopes:
+            coef[:, column] = own[:, coefficient] * (own[:, at] - self.theta[at])
         fed = [position[feature.name] for feature in self.fed]
         coef[:, design.column_of[fed]] = 0.0
         gamma = np.zeros((len(own), len(fed), own.shape[2]))

@@ -1,7 +1,8 @@
 """Elasticities, promotion lifts and brand switching, averaged over occasions."""
 
 from collections.abc import Callable
-from typing import Literal
+from functools import reduce
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.grid import Grid
 
 Run = Literal["short", "long"]
-Edit = dict[str, float]  # the arguments of a Change
+Edit = dict[str, Any]  # the arguments of a Change
 LONG_RUN_PATHS = 40_000
 
 
@@ -92,7 +93,7 @@ def _effect(
         raise unknown("run called", run, ("short", "long"))
     setting, column = Setting.of(fit, panel, given), model_column(fit, column)
     if run == "short":
-        return _short_run(setting, [Change(column, (), **edit) for edit in edits], measure)  # type: ignore[arg-type]
+        return _short_run(setting, [Change(column, (), **edit) for edit in edits], measure)
     measured = []
     for for_errors in (False, True):
         market = Market(
@@ -102,7 +103,7 @@ def _effect(
         brands = fit.alternatives
         units = np.array(
             [[market.run([Change(column, b, **edit)])[0, late].sum(axis=0) for b in brands] for edit in edits]
-        )  # type: ignore[arg-type]
+        )
         with np.errstate(invalid="ignore", divide="ignore"):
             measured.append(measure(units / units.sum(axis=2, keepdims=True)))
     return measured[0][..., 0], measured[1].std(axis=-1)
@@ -132,17 +133,16 @@ def _short_run(
         chunks = [chunk, *(design.repack(chunk, each) for each in edited)]
 
         def sums(theta: Floats) -> Floats:
-            typical, total = likelihood.typical_theta(theta), 0.0
+            typical, count = likelihood.typical_theta(theta), len(design.alternatives)
+            total = np.zeros((1 + len(real), count, count))
             before, *after = (design.feature_values(each, typical, touched) for each in chunks)
             moves = [[new - old for new, old in zip(each, before, strict=True)] for each in after]
             for component in scene.components(theta):
                 own = component.theta[..., touched]
                 slopes = own if own.ndim == 1 else chunk.per_occasion(own.T)
-                shifts = [
-                    sum(slope * move for slope, move in zip(slopes, each, strict=True)) for each in moves
-                ]
-                total = total + _units_if_shifted(chunk, component, shifts, len(design.alternatives))  # type: ignore[assignment]
-            return np.asarray(total)
+                shifts = [reduce(np.add, map(np.multiply, slopes, each)) for each in moves]
+                total += _units_if_shifted(chunk, component, shifts, count)
+            return total
 
         return sums
 

@@ -1,6 +1,6 @@
 """What a change in prices, promotions or availability does to shares, revenue and profit over time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,25 +73,27 @@ def scenario(
     (over_time, totals), spreads = measured(fit), measured(fit, for_errors=True)
     names = pl.DataFrame({"alternative": fit.alternatives})
     steps = pl.DataFrame({"period": range(1, over_time["share"].shape[1] + 1)})
-    others = [
-        _table(names, totals if rank == fit.rank else measured(fit.at(rank))[1]).select(
-            *maximum_keys(fit, rank), "alternative", pl.selectors.ends_with("_change")
-        )
-        for rank in range(min(len(fit.maxima), MOST_MAXIMA) if len(fit.maxima) > 1 else 0)
-    ]
+
+    def summary(model: Fit) -> pl.DataFrame:
+        table = _table(names, totals if model.rank == fit.rank else measured(model)[1])
+        return table.select("alternative", pl.selectors.ends_with("_change"))
+
     return Scenario(
         _table(steps.join(names, how="cross", maintain_order="left_right"), over_time, spreads[0]),
         _table(names, totals, spreads[1]),
-        pl.concat(others) if others else None,
+        under_each_maximum(fit, summary),
         caveats(fit),
     )
 
 
-def maximum_keys(fit: Fit, rank: int) -> list[pl.Expr]:
-    return [
-        pl.lit(rank + 1).alias("maximum"),
-        pl.lit(fit.maxima[rank].log_likelihood).alias("log_likelihood"),
+def under_each_maximum(fit: Fit, summary: Callable[[Fit], pl.DataFrame]) -> pl.DataFrame | None:
+    if len(fit.maxima) == 1:
+        return None
+    keys = [
+        {"maximum": rank + 1, "log_likelihood": each.log_likelihood} for rank, each in enumerate(fit.maxima)
     ]
+    tables = [summary(fit.at(rank)).with_columns(**key) for rank, key in enumerate(keys[:MOST_MAXIMA])]
+    return pl.concat(tables).select(*keys[0], pl.exclude(*keys[0]))
 
 
 def _measures(units: Floats, revenue: Floats | None, cost: Floats | None) -> dict[str, Floats]:
@@ -106,7 +108,7 @@ def _measures(units: Floats, revenue: Floats | None, cost: Floats | None) -> dic
 def _table(
     keys: pl.DataFrame, measures: dict[str, Floats], draws: dict[str, Floats] | None = None
 ) -> pl.DataFrame:
-    columns = {}
+    columns: dict[str, Floats] = {}
     for name, (base, new) in measures.items():
         change = (new - base).ravel()
         columns |= {f"{name}_base": base.ravel(), name: new.ravel(), f"{name}_change": change}

@@ -59,7 +59,8 @@ class Setting:
             )
         if (sample.span[:, 1] == sample.span[:, 2]).all():
             raise BrandChoiceError(
-                "All these purchases fall in the model's warm-up. Give each household's earlier ones as `history`."
+                "All these purchases fall in the model's warm-up. Give each household's earlier ones as "
+                "`history`."
             )
         return cls(fit, sample, given == "history" and fit.likelihood.by_household)
 
@@ -90,7 +91,9 @@ class Setting:
     def stage(self, grid: Grid) -> tuple[Stage, Chunk | None]:
         """For simulating the modelled occasions: them, and the earlier purchases to learn from."""
         likelihood, earlier = self.fit.likelihood, grid.earlier() if self.conditional else None
-        return Stage.of(likelihood, self.fit.maximum.theta, grid), earlier and likelihood.pack(earlier)
+        return Stage.of(likelihood, self.fit.maximum.theta, grid), likelihood.pack(
+            earlier
+        ) if earlier else None
 
     def estimate(
         self, prepare: Callable[[Grid], Callable[[Floats], Any]], finish: Callable[[Any], Floats]

@@ -48,12 +48,13 @@ class StateDependence:
         )
         if self.p_value <= 0.05:
             return evidence + (
-                "The order matters, which lasting tastes can't explain. That is evidence of state dependence, "
-                "such as habit, though tastes that drift over time would look the same."
+                "The order matters, which lasting tastes can't explain. That is evidence of state "
+                "dependence, such as habit, though tastes that drift over time would look the same."
             )
         return evidence + (
-            "There is no evidence that the order matters: lasting tastes are enough to explain the repeat buying. "
-            "Don't read the plain model's loyalty as an effect of past purchases, or count on promotions to last."
+            "There is no evidence that the order matters: lasting tastes are enough to explain the repeat "
+            "buying. Don't read the plain model's loyalty as an effect of past purchases, or count on "
+            "promotions to last."
         )
 
 

@@ -203,8 +203,9 @@ class _Restart:
         return replace(chunk, prepared=tuple(prepared))
 
     def _moved(self, smoother: Filter, share: float, gamma: float) -> Filter:
-        old = np.atleast_2d(
-            self.term.common_start if self.term.counts else smoother.initial + gamma * smoother.initial_slope
+        old = np.array(
+            self.term.common_start if self.term.counts else smoother.initial + gamma * smoother.initial_slope,
+            ndmin=2,
         )
         parts = (old + 1e-300) * self.donors
         change = (share - old[:, [self.own]]) * (

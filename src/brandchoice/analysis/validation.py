@@ -12,6 +12,7 @@ from brandchoice.analysis.setting import Setting
 from brandchoice.arrays import Floats, Ints
 from brandchoice.data.arrays import owners, ranges
 from brandchoice.data.panel import Panel
+from brandchoice.data.selection import chosen_offers
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.fitting import fit_specification
 from brandchoice.estimation.result import Fit
@@ -51,7 +52,8 @@ def validate(
     if by not in (None, "purchases", "households"):
         raise unknown("way to hold out called", by, ("purchases", "households"))
     span = Sample.of(panel, specification.warmup, specification.period if panel.roles.time else None).span
-    lengths, ends = span[:, 2] - span[:, 1], panel.household_start[1:]
+    lengths = span[:, 2] - span[:, 1]
+    ends: Ints = panel.household_start[1:]
     fitted_on_it = (lengths.sum(), (lengths > 0).sum()) == (fit.n_occasions, fit.n_households)
     if by is None and (span[:, 2] < ends).any() and specification.period:
         first, words = span[:, 2], f"the purchases after {specification.period[1]}"
@@ -59,7 +61,12 @@ def validate(
         first, words = span[:, 1], "data that the model wasn't fitted on"
     else:
         fit, first, words = _refit(
-            fit, panel, span, by or ("purchases" if lengths.max() > 2 else "households"), holdout, seed
+            fit,
+            panel,
+            span,
+            by or ("purchases" if np.median(lengths[lengths > 0]) >= 5 else "households"),
+            holdout,
+            seed,
         )
         ends = span[:, 2]
     setting = Setting.of(fit, panel)
@@ -94,51 +101,67 @@ def _refit(fit: Fit, panel: Panel, span: Ints, by: By, holdout: float, seed: int
 
 def _scored(setting: Setting, predictions: dict[str, Floats], words: str) -> Validation:
     panel, span = setting.sample.panel, setting.sample.span
-    assert panel.choice is not None
     occasions = ranges(span[:, 1], span[:, 2])
-    sizes = np.diff(panel.offer_start)[occasions]
-    alternative = panel.offer_alternative[
-        ranges(panel.offer_start[occasions], panel.offer_start[occasions + 1])
-    ]
-    chosen, begins = alternative == np.repeat(panel.choice[occasions], sizes), np.cumsum(sizes) - sizes
-    weight = np.ones(len(occasions)) if panel.weight is None else panel.weight[occasions]
-    offer_weight, scores, bands = np.repeat(weight, sizes), [], []
-    for method, p in predictions.items():
-        top = p >= np.repeat(np.maximum.reduceat(p, begins), sizes) - 1e-12
-        hits = top[chosen] / np.add.reduceat(top, begins, dtype=np.int64)  # a tie shares the credit
-        value = weight @ np.log(np.maximum(p[chosen], 1e-300))
-        scores.append((method, len(occasions), float(value), float(weight @ hits / weight.sum())))
-        band = np.minimum(p * BINS, BINS - 1).astype(np.int64)
-        count, mass, expected, actual = (
-            np.bincount(band, w, BINS) for w in (None, offer_weight, offer_weight * p, offer_weight * chosen)
-        )
-        bands += [
-            (method, b / BINS, int(count[b]), expected[b] / mass[b], actual[b] / mass[b])
-            for b in np.flatnonzero(mass)
-        ]
+    held = panel.select_occasions(occasions)
+    weight = np.ones(held.n_occasions) if held.weight is None else held.weight
+    offers = pl.DataFrame(
+        {
+            "occasion": owners(held.offer_start),
+            "alternative": held.offer_alternative,
+            "actual": chosen_offers(held),
+            "weight": np.repeat(weight, np.diff(held.offer_start)),
+        }
+    )
     times, when = _times(panel, span, occasions)
-    cell, count = (
-        np.repeat(when, sizes) * len(panel.alternatives) + alternative,
-        len(times) * len(panel.alternatives),
-    )
-    totals = np.repeat(np.maximum(np.bincount(when, weight), 1e-300), len(panel.alternatives))
-    over_time = {
-        name: np.bincount(cell, offer_weight * values, count) / totals
-        for name, values in {
-            "actual": chosen,
-            "one_step": predictions[ONE_STEP],
-            "forecast": predictions[FORECAST],
-        }.items()
-    }
-    keys = times.to_frame().join(
-        pl.DataFrame({"alternative": panel.alternatives}), how="cross", maintain_order="left_right"
-    )
     return Validation(
         words,
-        pl.DataFrame(scores, ["method", "occasions", "log_likelihood", "hit_rate"], orient="row"),
-        pl.DataFrame(bands, ["method", "from", "offers", "predicted", "actual"], orient="row"),
-        keys.with_columns(**over_time),
+        pl.concat(_scores(offers.with_columns(p=p), method) for method, p in predictions.items()),
+        pl.concat(_calibration(offers.with_columns(p=p), method) for method, p in predictions.items()),
+        _shares(
+            offers.with_columns(one_step=predictions[ONE_STEP], forecast=predictions[FORECAST]),
+            panel,
+            times,
+            when,
+        ),
     )
+
+
+def _mean(values: pl.Expr) -> pl.Expr:
+    return (values * pl.col("weight")).sum() / pl.col("weight").sum()
+
+
+def _scores(offers: pl.DataFrame, method: str) -> pl.DataFrame:
+    top = pl.col("p") >= pl.col("p").max().over("occasion") - 1e-12
+    bought = offers.with_columns(top=top).with_columns(
+        hit=pl.col("top") / pl.col("top").sum().over("occasion")
+    )
+    return bought.filter("actual").select(  # a tie shares the credit for a hit
+        method=pl.lit(method),
+        occasions=pl.len(),
+        log_likelihood=(pl.col("weight") * pl.col("p").clip(1e-300).log()).sum(),
+        hit_rate=_mean(pl.col("hit")),
+    )
+
+
+def _calibration(offers: pl.DataFrame, method: str) -> pl.DataFrame:
+    band = ((pl.col("p") * BINS).floor().clip(0, BINS - 1) / BINS).alias("from")
+    rates = {"offers": pl.len(), "predicted": _mean(pl.col("p")), "actual": _mean(pl.col("actual"))}
+    table = offers.filter(pl.col("weight") > 0).group_by(band).agg(**rates).sort("from")
+    return table.select(pl.lit(method).alias("method"), pl.all())
+
+
+def _shares(offers: pl.DataFrame, panel: Panel, times: pl.Series, when: Ints) -> pl.DataFrame:
+    count, weight = len(panel.alternatives), offers["weight"].to_numpy()
+    cell = when[offers["occasion"].to_numpy()] * count + offers["alternative"].to_numpy()
+    table = times.to_frame().join(
+        pl.DataFrame({"alternative": panel.alternatives}), how="cross", maintain_order="left_right"
+    )
+    for name in ("actual", "one_step", "forecast"):
+        units = np.bincount(cell, weight * offers[name].to_numpy(), len(table)).reshape(-1, count)
+        table = table.with_columns(
+            pl.Series(name, (units / np.maximum(units.sum(axis=1, keepdims=True), 1e-300)).ravel())
+        )
+    return table
 
 
 def _times(panel: Panel, span: Ints, occasions: Ints) -> tuple[pl.Series, Ints]:

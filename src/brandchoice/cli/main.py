@@ -1,5 +1,6 @@
 """The `brandchoice` command."""
 
+import gc
 import io
 import os
 import signal
@@ -52,6 +53,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # importing makes many objects and little garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a legacy code page has no γ
     try:
@@ -62,4 +64,5 @@ def main() -> None:
         os._exit(128 + signal.SIGINT)  # without waiting for a thread that is still compiling
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os._exit(0)
+    gc.freeze()  # spares a last sweep over everything that was imported
     sys.exit(status)

@@ -172,12 +172,13 @@ def scan(source: PathLike, *, memory: float | str | None = None, **options: Any)
         roles.alternative or roles.choice,
         *([roles.available] if roles.alternative and roles.available else []),
     ]
-    ids, brands, stride = [], [], max(1, sum(files.rows) // 50_000)
+    ids, stride = [], max(1, sum(files.rows) // 50_000)
+    brands = pl.DataFrame(schema=files.schema).select(brand)
     for where in files.slices(_rows_at_once(budget / 2, 3)):
         rows = files.read(*where, [roles.household, *brand])
         ids.append(_household_keys(rows.to_series().gather_every(stride), files, where[0]))
-        brands = [pl.concat([*brands, rows.select(brand).unique()]).unique()]
-        found = _brands(brands[0], files.paths[where[0]])
+        brands = pl.concat([brands, rows.select(brand).unique()]).unique()
+        found = _brands(brands, files.paths[where[0]])
     given = options.pop("alternatives", None)
     if given is not None:
         files = replace(
@@ -194,7 +195,9 @@ def scan(source: PathLike, *, memory: float | str | None = None, **options: Any)
 
 def _brands(distinct: pl.DataFrame, path: Path) -> tuple[str, ...]:
     """From distinct pairs of a brand and, perhaps, whether it was available."""
-    names, *stock = (
-        Column(c, lambda _, name=c.name: f"{path}, column `{name}`") for c in distinct.get_columns()
-    )  # type: ignore[misc]
+
+    def column(values: pl.Series) -> Column:
+        return Column(values, lambda _: f"{path}, column `{values.name}`")
+
+    names, *stock = map(column, distinct.get_columns())
     return brands_in(names.take(np.flatnonzero(flags(stock[0]))) if stock else names)[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,12 +16,12 @@ from brandchoice.errors import BrandChoiceError
 
 def _per_offer(panel: Panel, name: str, category: bool) -> pl.Series:
     variable = panel.variable(name, category=category)
-    rows = {
+    rows: dict[str, Any] = {
         "offer": slice(None),
         "occasion": owners(panel.offer_start),
         "alternative": panel.offer_alternative,
     }
-    values = variable.values[rows[variable.grain]]  # type: ignore[index]
+    values = variable.values[rows[variable.grain]]
     return pl.Series(values) if variable.levels is None else pl.Series(variable.levels).gather(values)
 
 

@@ -53,8 +53,8 @@ class Shelf(Generic[Item]):
                 self._file.flush()
         except OSError as error:
             raise BrandChoiceError(
-                f"Can't write working data to {tempfile.gettempdir()}: {error.strerror}. Free some space there, "
-                "or set TMPDIR to a larger disk."
+                f"Can't write working data to {tempfile.gettempdir()}: {error.strerror}. Free some space "
+                "there, or set TMPDIR to a larger disk."
             ) from error
         return _Spilled(offset, (len(outline), *(part.nbytes for part in parts)))
 

@@ -46,7 +46,7 @@ def check_rank(design: Design, sums: Evaluation) -> None:
         name = parameters.names[at]
         if at < len(design.with_constant):
             raise BrandChoiceError(f"`{name}` can't be estimated: that brand never has a rival on offer.")
-        history = getattr(design.feature_at(at), "history", None)
+        history = getattr(design.feature_at(int(at)), "history", None)
         fix = f"Interact it with something that varies, such as `{name}:price` or `{name}:brand`."
         raise BrandChoiceError(
             f"`{name}` is the same for every brand on each occasion, so it cancels out of the choice. "

@@ -39,7 +39,8 @@ def connected(address: str) -> Iterator[Any]:
         client = Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BrandChoiceError(
-            f"Can't reach a Dask scheduler at {address}. Check the address, and that the scheduler is running."
+            f"Can't reach a Dask scheduler at {address}. Check the address, and that the scheduler is "
+            "running."
         ) from error
     with client:
         yield client

@@ -83,11 +83,11 @@ class _File(_Header):
 
 def save(fit: Fit, path: PathLike) -> None:
     options = {field.name: getattr(fit.specification, field.name) for field in fields(fit.specification)}
-    model = options["model"] and (type(options["model"]).__name__, asdict(options["model"]))
+    options["model"] = options["model"] and (type(options["model"]).__name__, asdict(options["model"]))
     content = _File(
         "brandchoice fit",
         VERSION,
-        _Specification(**options | {"model": model}),
+        _Specification(**options),
         fit.likelihood.parameters.names,
         [
             _Maximum(*(getattr(maximum, name) for name in _Maximum.__struct_fields__))
@@ -149,7 +149,6 @@ def _maximum(likelihood: Likelihood, saved: _Maximum) -> Maximum:
         raise BrandChoiceError("its estimates don't belong to its model")
     if (theta < parameters.lower).any() or (theta > parameters.upper).any():
         raise BrandChoiceError("one of its estimates is out of range")
+    summit = Summit(saved.log_likelihood, saved.hits, theta, vcov, saved.unbounded, saved.details)
     with np.errstate(all="ignore"):
-        return Maximum.of(
-            likelihood, Summit(**msgspec.structs.asdict(saved) | {"theta": theta, "theta_vcov": vcov})
-        )
+        return Maximum.of(likelihood, summit)

@@ -128,9 +128,9 @@ class LatentClassLogit(Mixture):
             joining = ((np.eye(len(classes))[s] - prior)[:, 1:, None] * traits[:, None, :]).reshape(
                 len(weight), -1
             )
-            choosing = (
-                column_scores(chunk, dynamic, chunk.residual(p), True, design.n_columns) @ within.jacobian
-            )
+            choosing = column_scores(
+                chunk, dynamic, chunk.residual(p), True, design.n_columns
+            ) @ design.jacobian(own)
             both, places = np.hstack([choosing, joining]), np.append(index, np.arange(len(theta))[members])
             hessian[np.ix_(places, places)] += both.T @ (both * mass[:, None])
             hessian[members, members] -= joining.T @ (joining * (weight * prior[:, s])[:, None])

@@ -60,7 +60,7 @@ class Mixed(Model):
 
     @property
     def added_terms(self) -> tuple[Term, ...]:
-        """A constant's mean is just more utility: by brand for a column, and its own for an initial choice."""
+        """A constant's mean is just more utility: by brand for a column, in one term for a choice."""
         [brand] = read_formula("alternative").terms
         terms = read_formula(self.means.get("const", "")).terms
         return tuple(

@@ -84,9 +84,20 @@ class MixedLogit(Mixture):
         shape = (len(values) * derivatives, len(mixing.theta))
         scores, hessians = np.empty(shape), np.empty((*shape, shape[1]))
         mixed_sums(
-            chunk.static, dynamic, chunk.alternative, chunk.chosen, chunk.start, self.design.n_columns, mixing,
-            proposal, self.layout.chain, values, scores, hessians, np.empty((0, 0)) if by_draw is None else by_draw,
-        )  # fmt: skip
+            chunk.static,
+            dynamic,
+            chunk.alternative,
+            chunk.chosen,
+            chunk.start,
+            self.design.n_columns,
+            mixing,
+            proposal,
+            self.layout.chain,
+            values,
+            scores,
+            hessians,
+            np.empty((0, 0)) if by_draw is None else by_draw,
+        )
         return values, scores, hessians
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:

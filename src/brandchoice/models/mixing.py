@@ -91,8 +91,8 @@ class Layout:
     def _check(self) -> None:
         if len(self.kinds) > MAX_RANDOM or self.n_latent > MAX_COEFFICIENTS:
             raise BrandChoiceError(
-                f"A mixed logit can have at most {MAX_RANDOM} random coefficients, and {MAX_COEFFICIENTS} in all. "
-                "Pool the small alternatives, or use attributes in place of brand constants."
+                f"A mixed logit can have at most {MAX_RANDOM} random coefficients, and {MAX_COEFFICIENTS} in "
+                "all. Pool the small alternatives, or use attributes in place of brand constants."
             )
         if any(e >= self.design.n_linear for e in self.kinds):
             raise BrandChoiceError(
@@ -121,7 +121,7 @@ class Layout:
         design, one = self.design, 3 * (self.n_latent + 1)
 
         def factors(e: int) -> list[int]:
-            return [e] if self.scale in (None, e) else [e, self.scale]  # type: ignore[list-item]
+            return [e] if self.scale in (None, e) else [e, self.scale]
 
         def rows(e: int, *differentiated: int) -> list[int]:
             found = [3 * each + differentiated.count(each) for each in factors(e)]
@@ -151,7 +151,7 @@ class Layout:
         )
 
     def mixing(self, theta: Floats, traits: Floats) -> draws.Mixing:
-        """θ is followed by Q zeros, κ, that add κ·z to the log-likelihood. `sliding` needs their derivatives."""
+        """θ is followed by Q zeros, κ, that add κ·z to the log-likelihood, for `sliding`."""
         count = len(self.random)
         latent, basis = (
             np.append(self.latent, [self.n_latent] * count),

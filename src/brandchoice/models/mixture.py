@@ -22,8 +22,8 @@ class Mixture(Likelihood):
         if varies.any():
             panel, occasion = grid.sample.panel, int(grid.modelled(grid.occasion)[varies.argmax()])
             raise BrandChoiceError(
-                f"The weights in `{panel.roles.weight}` vary within a household (see {panel.place(occasion)}). "
-                "This model weights whole households, so give each one weight."
+                f"The weights in `{panel.roles.weight}` vary within a household (see "
+                f"{panel.place(occasion)}). This model weights whole households, so give each one weight."
             )
         return chunk
 
@@ -32,7 +32,7 @@ class Mixture(Likelihood):
 
     @abstractmethod
     def posterior(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
-        """Values of the design's θ (H, P', R) and their probabilities (H, R), given each household's choices."""
+        """Values of the design's θ (H, P', R) and their probabilities (H, R), given the choices."""
 
 
 def normalised(logs: Floats, axis: int) -> tuple[Floats, Floats]:

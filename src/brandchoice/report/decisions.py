@@ -46,11 +46,12 @@ def pricing_text(result: Pricing) -> str:
     checked = (
         "The first- and second-order conditions for a maximum hold."
         if result.optimality == "maximum"
-        else f"These prices are the best found, but by the optimality conditions the point is {result.optimality}."
+        else "These prices are the best found, but by the optimality conditions the point is "
+        f"{result.optimality}."
     )
     outcome = (
-        f"Profit is {number(result.profit)} at these prices, against {number(result.current_profit)} at the current "
-        f"ones. The 95% interval for the gain is {number(low)} to {number(high)}."
+        f"Profit is {number(result.profit)} at these prices, against {number(result.current_profit)} at the "
+        f"current ones. The 95% interval for the gain is {number(low)} to {number(high)}."
     )
     blocks = [frame_text(result.prices), paragraphs(outcome, checked), *_under_each(result.by_maximum)]
     return "\n\n".join([*blocks, *map(paragraphs, result.notes)])

@@ -1,6 +1,5 @@
 """Tables as files."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -13,14 +12,14 @@ SHEET_ROWS = 1_048_575
 _FORMULA_START = r"^(\s*[=+@\-]|[\t\r])"
 
 
-def write_table(table: pl.DataFrame, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Saves a table as .csv, .parquet or .xlsx. Text that looks like a formula stays text in a spreadsheet."""
+def write_table(table: pl.DataFrame, path: PathLike) -> None:
+    """Saves a table as .csv, .parquet or .xlsx. Text never becomes a spreadsheet formula."""
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise BrandChoiceError(f"Can't save a table as {path}. End the name in {', '.join(FORMATS)}.")
     if suffix == ".xlsx" and len(table) > SHEET_ROWS:
         raise BrandChoiceError(f"{len(table):,} rows don't fit in a sheet. Use .csv or .parquet.")
-    with atomic_output(path, inputs) as scratch:
+    with atomic_output(path) as scratch:
         if suffix == ".parquet":
             table.write_parquet(scratch)
         elif suffix == ".csv":

@@ -30,11 +30,16 @@ def about_prices(tables: list[pl.DataFrame], periods: int) -> list[str]:
     (calm, least), (touchy, most) = ends
     if most > 0:
         return [
-            "Higher prices go with more sales in this model. Check the price data before using it to set prices."
+            "Higher prices go with more sales in this model. Check the price data before using it to set "
+            "prices."
         ]
-    text = f"A 1% price rise costs a brand between {abs(least):.1f}% ({calm}) and {abs(most):.1f}% ({touchy}) of its sales on the day."
+    text = (
+        f"A 1% price rise costs a brand between {abs(least):.1f}% ({calm}) and {abs(most):.1f}% ({touchy}) "
+        "of its sales on the day."
+    )
     if len(tables) > 1 and (ends := _extremes(tables[1])):
-        text += f" Held for {periods} purchases, it costs between {abs(ends[0][1]):.1f}% and {abs(ends[1][1]):.1f}%."
+        (_, least), (_, most) = ends
+        text += f" Held for {periods} purchases, it costs between {abs(least):.1f}% and {abs(most):.1f}%."
     return [text]
 
 
@@ -54,9 +59,8 @@ def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
         return []
     own = own_effects(table).drop_nulls()
     doubt = " The data can't rule out no effect." if ((own["low"] <= 0) & (own["high"] >= 0)).all() else ""
-    return [
-        f"Turning on {column} changes a brand's sales by {ends[0][1]:+.0%} ({ends[0][0]}) to {ends[1][1]:+.0%} ({ends[1][0]}).{doubt}"
-    ]
+    span = " to ".join(f"{lift:+.0%} ({brand})" for brand, lift in ends)
+    return [f"Turning on {column} changes a brand's sales by {span}.{doubt}"]
 
 
 def about_the_model(fit: Fit) -> list[str]:
@@ -83,13 +87,14 @@ def about_the_model(fit: Fit) -> list[str]:
     )
     if len(fit.maxima) > 1:
         gap = fit.maxima[0].log_likelihood - fit.maxima[1].log_likelihood
-        text += f" Another reading of the data {'fits almost as well' if gap < 2 else 'fits less well'}, and is listed below."
+        how = "almost as well" if gap < 2 else "less well"
+        text += f" Another reading of the data fits {how}, and is listed below."
     return [*points, text]
 
 
 def about_validation(result: Validation) -> list[str]:
     one_step, forecast = result.scores["hit_rate"]
     return [
-        f"On purchases that it wasn't fitted on, the model picks the brand bought {one_step:.0%} of the time one "
-        f"purchase ahead, and {forecast:.0%} of the time as a true forecast."
+        f"On purchases that it wasn't fitted on, the model picks the brand bought {one_step:.0%} of the time "
+        f"one purchase ahead, and {forecast:.0%} of the time as a true forecast."
     ]

@@ -67,8 +67,8 @@ def _figures(households: dict[str, Fit], simulated: Fit, switcher: Fit) -> list[
         "## The figures",
         markdown_table(["Figure", "Paper", "Here"], rows, labels=3),
         "- 1(b): the paper's β is a little off the maximum, on a flat top.\n"
-        "- 1(d): the paper's point isn't stationary. It lies on a ridge β = δ/(1 - γ) that rises all the way to "
-        "γ = 1, where β has no finite value. The same ridge explains the shape of Figure 2.\n"
+        "- 1(d): the paper's point isn't stationary. It lies on a ridge β = δ/(1 - γ) that rises all the way "
+        "to γ = 1, where β has no finite value. The same ridge explains the shape of Figure 2.\n"
         "- 3: the detergent data isn't public. The panel here is simulated, from habit plus fixed tastes.\n"
         "- 4: the two maxima appear only if the three other brands are one pooled alternative.",
         "\n\n".join(f"![Figure {number}](figure{number}.png)" for number in range(1, 5)),
@@ -99,16 +99,16 @@ def _studies(results: pl.DataFrame, panels: int) -> list[str]:
     }
     return [
         "## The simulation studies",
-        f"Each cell of the paper's designs has {panels} panels of {HOUSEHOLDS} households. Estimates are the best "
-        "maximum found, and ± gives the Monte Carlo standard error. studies.csv has every cell.",
+        f"Each cell of the paper's designs has {panels} panels of {HOUSEHOLDS} households. Estimates are the "
+        "best maximum found, and ± gives the Monte Carlo standard error. studies.csv has every cell.",
         "![The studies](studies.png)",
         "### A Markov chain",
         _study_table(results, "markov", ["method"], markov),
         "The direction agrees with the paper, but not the size. At γ = 0 a wrongly smoothed pre-period "
         "misstates loyalty on one modelled purchase only, and a pre-period smoothed by γ itself nests the "
         "truth. The paper doesn't state its pre-period's length, its constant or its test, so its rate can't "
-        f"be traced. Here the pre-period is {MARKOV_WARMUP} purchases, and the test is the likelihood ratio at "
-        "the 5% level, against an even mix of χ²(0) and χ²(1).",
+        f"be traced. Here the pre-period is {MARKOV_WARMUP} purchases, and the test is the likelihood ratio "
+        "at the 5% level, against an even mix of χ²(0) and χ²(1).",
         "### The loyalty model",
         _study_table(results, "smoothing", ["true_gamma", "method"], smoothing),
         "The means include the cells with β = 1, where γ is weakly identified. With true γ = 1 and a uniform "

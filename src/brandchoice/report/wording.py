@@ -102,7 +102,8 @@ def model_sentences(fit: Fit) -> list[str]:
             sentences.append(f"For {', '.join(logged)}, the mean and sd are those of the log of its size.")
     if unbounded := fit.maximum.unbounded:
         sentences.append(
-            f"No finite estimate exists for {', '.join(unbounded)}: within that class, some choices never occur."
+            f"No finite estimate exists for {', '.join(unbounded)}: within that class, some choices never "
+            "occur."
         )
     if high := [name for name, value in coef.items() if name.startswith("nest[") and value > 1]:
         sentences.append(

@@ -30,7 +30,8 @@ def code_traits(formula: Formula, design: Design) -> list[Trait]:
             traits += [Trait(f"{feature.name}[{name}]", feature, j) for j, name in others]
         else:
             raise BrandChoiceError(
-                f"`{feature.name}` can't describe a household. Use household columns, `first()` or `initial_share()`."
+                f"`{feature.name}` can't describe a household. Use household columns, `first()` or "
+                "`initial_share()`."
             )
     return traits
 

@@ -1,6 +1,7 @@
 """The category's receipt lines, its alternatives, and one choice per basket."""
 
 from datetime import date
+from typing import SupportsInt
 
 import polars as pl
 
@@ -20,7 +21,7 @@ class Audit:
     def __init__(self) -> None:
         self.entries: list[tuple[str, int]] = []
 
-    def note(self, step: str, count: int | float) -> None:
+    def note(self, step: str, count: SupportsInt) -> None:
         self.entries.append((step, int(count)))
 
     def keep(self, lines: pl.DataFrame, condition: pl.Expr, otherwise: str) -> pl.DataFrame:
@@ -85,16 +86,15 @@ def category_lines(source: Source, section: Receipts, products: pl.DataFrame, au
     audit.note("Lines in the category", len(rows))
     if not len(rows):
         raise BrandChoiceError(
-            f"No line of {source.path.name} has one of the category's products. Check that `{section.product}` "
-            "is written the same way in both tables, leading zeros included."
+            f"No line of {source.path.name} has one of the category's products. Check that "
+            f"`{section.product}` is written the same way in both tables, leading zeros included."
         )
-    times = rows.times(section.time, section.date_format) if section.time else None
-    weeks = (
-        rows.weeks(section.week, section)
-        if times is None or section.week
-        else week_of(times, section.week_starts)
-    )  # type: ignore[arg-type]
-    times = weeks if times is None else times
+    times = (
+        rows.times(section.time, section.date_format)
+        if section.time
+        else rows.weeks(str(section.week), section)
+    )
+    weeks = rows.weeks(section.week, section) if section.week else week_of(times, section.week_starts)
     spend = rows.amounts(section.spend)
     lines = pl.DataFrame(
         {name: rows.ids(column) for name, column in keys.items()}
@@ -122,7 +122,7 @@ def ranked_names(lines: pl.DataFrame, section: Alternatives) -> list[str]:
     until = section.ranked_until
     if until is not None:
         dated = lines["week"].dtype == pl.Date
-        if type(until) is not (date if dated else int) or not (dated or abs(until) < 1e15):
+        if type(until) is not (date if dated else int) or not (dated or len(str(until)) < 16):
             raise BrandChoiceError(
                 f"`ranked_until` must be a {'date' if dated else 'week number'}, like the weeks."
             )
@@ -132,7 +132,8 @@ def ranked_names(lines: pl.DataFrame, section: Alternatives) -> list[str]:
     names = [name for name in names if section.rest == "drop" or fold(name) != OTHER][: section.top]
     if not 0 < len(names) < MAX_ALTERNATIVES:
         raise BrandChoiceError(
-            f"{', '.join(section.by)} gives {len(names):,} alternatives. Check `by`, `top` and `ranked_until`."
+            f"{', '.join(section.by)} gives {len(names):,} alternatives. Check `by`, `top` and "
+            "`ranked_until`."
         )
     return names
 

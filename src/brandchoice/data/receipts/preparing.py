@@ -86,9 +86,15 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
     listed = names + [OTHER] * (baskets["alternative"].max() == len(names))
     frame = _offers(baskets, listed, tables, flags).drop([] if receipts.store else "store")
     panel = read(
-        frame, household="household", occasion="occasion", time="week", alternative="alternative", choice="chosen",
-        alternatives=listed, attributes=_attributes(products, recipe.alternatives.by, listed, frame.columns),
-    )  # fmt: skip
+        frame,
+        household="household",
+        occasion="occasion",
+        time="week",
+        alternative="alternative",
+        choice="chosen",
+        alternatives=listed,
+        attributes=_attributes(products, recipe.alternatives.by, listed, frame.columns),
+    )
     audit.note("Occasions", panel.n_occasions)
     audit.note("Households", panel.n_households)
     return replace(panel, base=OTHER if len(listed) > len(names) else names[0], steps=tuple(audit.entries))

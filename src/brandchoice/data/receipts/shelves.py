@@ -30,7 +30,7 @@ def _keyed(rows: Rows, section: StoreWeeks, receipts: Receipts, lines: pl.DataFr
 def covered(
     lines: pl.DataFrame, source: Source, section: Promotions, receipts: Receipts, audit: Audit
 ) -> pl.DataFrame:
-    """Without the stores and weeks that the table doesn't cover: there, no record doesn't mean no promotion."""
+    """Drops the stores and weeks that the table lacks: there, no record doesn't mean no promotion."""
     if section.store:
         stores = source.distinct(section.store).ids(section.store)
         lines = audit.keep(lines, pl.col("store").is_in(stores.implode()), "store not in the promotion table")
