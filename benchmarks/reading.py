@@ -71,7 +71,7 @@ def large() -> None:
         path = Path(folder, "large.csv")
         frame.write_csv(path)
         del frame
-        bare, checked = best(partial(pl.read_csv, path), 3), best(partial(read_and_check, path), 3)
+        bare, checked = best(partial(pl.read_csv, path), 7), best(partial(read_and_check, path), 7)
     print(f"The same as CSV: {checked:.2f} s, {checked / bare:.2f} times polars.read_csv ({bare:.2f} s)")
 
 

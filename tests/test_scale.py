@@ -87,7 +87,7 @@ def test_wide_text_ids_and_hive_folders(tmp_path, cracker_fit):
 def test_a_shelf_gives_back_what_it_spilled():
     shelf, items = Shelf(10_000), [{"x": np.arange(1000.0) * k, "name": str(k)} for k in range(4)]
     assert [shelf.add(item) for item in items] == [0, 1, 2, 3]
-    assert [shelf[k] is items[k] for k in range(4)] == [True, False, False, False]
+    assert [shelf[k] is shelf[k] for k in range(4)] == [True, False, False, False]
     np.testing.assert_equal([shelf[k] for k in range(4)], items)
     assert shelf[3]["x"].flags.writeable
 

@@ -20,7 +20,7 @@ from brandchoice.models.likelihood import Evaluation
 from brandchoice.options import finite_number, whole_number
 
 Limits = tuple[float | None, float | None]
-SEARCH_HOUSEHOLDS = 1_000
+SEARCH_HOUSEHOLDS = 400
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +83,7 @@ def best_prices(
     def solve(model: Fit, start: Floats) -> _Solution:
         """Searches on a sample of households, and finishes on all of them."""
         full = profit_of(model, count)
-        prices, near, curves = profit_of(model, -(-count // 3), most=SEARCH_HOUSEHOLDS).solve(start, highest)
+        prices, near, curves = profit_of(model, -(-count // 4), most=SEARCH_HOUSEHOLDS).solve(start, highest)
         first = full.slopes(prices, near.hessian)
         shifted = [(k, trial, value + first.value - near.value) for k, trial, value in curves]
         return _Solution(full, *full.settle(prices, first), shifted)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.data.alternatives import brands_in, declared_alternatives
-from brandchoice.data.arrays import bounds, changes
+from brandchoice.data.arrays import bounds, changes, rows_of
 from brandchoice.data.column import Column
 from brandchoice.data.frames import from_polars
 from brandchoice.data.headers import parse_headers
@@ -29,7 +30,6 @@ from brandchoice.files import PathLike
 
 PROGRAM_BYTES = 600e6  # what Python, the libraries and the compiler take
 MOST_ROWS = 4_000_000  # in a group; larger ones are no faster
-_GROUP = " group "
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
 
@@ -101,11 +101,20 @@ class Dataset:
             ).to_numpy()
             if (group // each == part).any():
                 rows = self.files.read(*where, columns)
-                rows = rows.with_columns(pl.Series(_GROUP, np.repeat(group, np.diff(start))))
-                for (k,), piece in rows.partition_by(_GROUP, as_dict=True, include_key=False).items():
+                for k, piece in _by_group(rows, group, start):
                     if k // each == part:
                         groups.pieces[k].append(groups.shelf.add(piece))
         return groups
+
+
+def _by_group(rows: pl.DataFrame, group: np.ndarray, start: np.ndarray) -> Iterator[tuple[int, pl.DataFrame]]:
+    """`group` is that of each run of rows. Rows that are in order of household aren't copied."""
+    if (group[1:] < group[:-1]).any():
+        order = np.argsort(group, kind="stable")
+        moved, start = rows_of(start, order)
+        rows, group = rows[moved], group[order]
+    for first, end in pairwise(bounds(changes(group))):
+        yield int(group[first]), rows[int(start[first]) : int(start[end])]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The long layout: one row per occasion and alternative."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ from brandchoice.data.table import Table
 from brandchoice.data.weights import weights
 from brandchoice.errors import BrandChoiceError
 
+_WORTH_A_THREAD = 500_000  # rows
 _PROBE = 200  # occasions looked at to tell a flag from a repeated name
 
 
@@ -54,18 +57,22 @@ def _per_offer(table: Table, panel: Panel, name: str) -> Column:
 def _arrange(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_format: str | None) -> Panel:
     """Groups the rows into occasions. Rows that are already in order are neither sorted nor copied."""
     assert roles.alternative
-    brand, names = brands_in(table.column(roles.alternative))
+    brands = partial(brands_in, table.column(roles.alternative))
+    with ThreadPoolExecutor(1) as pool:
+        if table.frame.height > _WORTH_A_THREAD:
+            brands = partial(pool.submit(brands).result)
+        # Neighbouring rows mostly share an occasion, so only the first of each run is parsed and sorted.
+        first = np.zeros(table.frame.height, dtype=bool)
+        for name in filter(None, (roles.household, roles.time, roles.occasion)):
+            table.column(name).require_values()
+            first |= changes(table.frame[name])
+        run_start = bounds(first)
+        runs = order_rows(table, roles, run_start[:-1], date_format)
+        brand, names = brands()
     if listed:
         new = positions(names, listed)
         refuse_unseen([name for name, i in zip(names, new, strict=True) if i < 0], listed)
         brand, names = recode(brand, new), listed
-    # Neighbouring rows mostly share an occasion, so only the first of each run is parsed and sorted.
-    first = np.zeros(table.frame.height, dtype=bool)
-    for name in filter(None, (roles.household, roles.time, roles.occasion)):
-        table.column(name).require_values()
-        first |= changes(table.frame[name])
-    run_start = bounds(first)
-    runs = order_rows(table, roles, run_start[:-1], date_format)
     heads = None if runs.new_key.all() else np.flatnonzero(runs.new_key)
     rows, offer_start = None, run_start
     if runs.order is not None or heads is not None or not (first[1:] | (brand[1:] > brand[:-1])).all():

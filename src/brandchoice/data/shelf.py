@@ -44,7 +44,7 @@ class Shelf(Generic[Item]):
         size = len(outline) + sum(part.nbytes for part in parts)
         if size <= self._room:
             self._room -= size
-            return item
+            return pickle.loads(outline, buffers=buffers)  # the item itself may be a view of something larger
         try:
             with self._lock:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115

@@ -1,10 +1,13 @@
 """Summing a task over chunks of households, on threads."""
 
+import ctypes
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
@@ -18,6 +21,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@cache
+def _keep_scratch_memory() -> None:
+    """Stops glibc handing each chunk's scratch arrays back to the system, because paging them in again
+    takes as long as the sums. These are the values that its own thresholds can grow to."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
+        mallopt(-1, 64 << 20)  # M_TRIM_THRESHOLD
+
+
 class Households(Protocol):
     def totals(self, tasks: Sequence[Task]) -> list[Any]:
         """Each task's sum over all chunks, in one pass over the data."""
@@ -29,6 +41,7 @@ class Threads:
     def __init__(self, count: int | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.count = count or cores or 1
+        _keep_scratch_memory()
         self._pool = ThreadPoolExecutor(self.count, "brandchoice")
 
     def __enter__(self) -> "Threads":
