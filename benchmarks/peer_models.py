@@ -77,11 +77,9 @@ def halton_error(frame, names, random, draws, coef):
     from scipy.special import logsumexp, ndtri
     from scipy.stats import qmc
 
-    points, variance, brands = (
-        qmc.Halton(len(random), scramble=False).fast_forward(100),
-        0.0,
-        frame["brand"].max() + 1,
-    )
+    points = qmc.Halton(len(random), scramble=False).fast_forward(100)
+    variance = 0.0
+    brands = frame["brand"].max() + 1
     for household in frame.partition_by("household"):
         x, chosen = household[names].to_numpy(), household["chosen"].to_numpy()
         z = ndtri(points.random(3 * draws)) * coef[len(names) :]

@@ -3,10 +3,11 @@
 `disk` writes about 3 GB of Parquet to the temporary folder, and its fits use about 12 GB more there.
 """
 
+import os
 import pickle
-import resource
 import sys
 import tempfile
+import threading
 import time
 import tracemalloc
 from pathlib import Path
@@ -19,7 +20,7 @@ import brandchoice as bc
 
 PLAIN = " + ".join(panels.MIX)
 LOYAL = PLAIN + " + loyalty()"
-CAP = 2_000_000_000
+CAP = 2_000  # MB
 
 
 def write(folder, millions):
@@ -39,12 +40,23 @@ def from_disk(folder, prove, **options):
 
 
 def capped(folder, prove):
-    resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
+    """The cap is on resident memory: allocators reserve far more address space than they ever touch."""
+
+    def watch():
+        while peak_megabytes() < CAP:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
     return *from_disk(folder, prove), peak_megabytes()
 
 
 def disk(folder):
     write(folder, 20)
+    fit_from_disk(folder)
+
+
+def fit_from_disk(folder):
     header("20,000,000 occasions under a 2 GB cap", "Time", "Peak MB", "γ", "Gap")
     for prove in (False, True):
         took, value, gamma, bound, peak = alone(capped, folder, prove)

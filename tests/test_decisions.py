@@ -51,10 +51,8 @@ def test_a_scenario_matches_exact_enumeration():
         bc.Change("price", "A", scale=0.7, periods=(1, 2)),
         bc.Change("available", "C", to=0, periods=(4, 4)),
     ]
-    result, prices = (
-        fit.scenario(changes, periods=5, costs={"A": 1.0}, paths=400_000),
-        np.tile(PRICES, (5, 1)),
-    )
+    result = fit.scenario(changes, periods=5, costs={"A": 1.0}, paths=400_000)
+    prices = np.tile(PRICES, (5, 1))
     base = enumerated(prices)
     prices[:2, 0], prices[3, 2] = 1.4, 100
     new = enumerated(prices)
@@ -99,10 +97,8 @@ def test_a_price_cut_lowers_the_reference_price_later():
 )
 def test_the_first_period_is_the_one_step_prediction_with_its_interval(model):
     data = plain.toy(1, households=150, length=10, tastes=1.0, ragged=False)
-    fit, later = (
-        bc.fit(data.panel(), "price + feat + loyalty()", model=model),
-        data.frame().filter(trip=10).with_columns(trip=11),
-    )
+    fit = bc.fit(data.panel(), "price + feat + loyalty()", model=model)
+    later = data.frame().filter(trip=10).with_columns(trip=11)
     shelves, cheaper = (
         data.panel(f.with_columns(chosen=pl.col("brand") == "b0"))
         for f in (later, later.with_columns(price=pl.col("price") - (pl.col("brand") == "b1") * 0.5))
@@ -173,10 +169,8 @@ def test_pricing_a_whole_category_with_fixed_demand_is_refused():
 
 
 def test_decisions_are_shown_under_each_maximum():
-    fit, change = (
-        bc.fit(bc.read("example:two-maxima"), "price + feat + loyalty()"),
-        bc.Change("feat", "A", to=1, periods=(1, 2)),
-    )
+    fit = bc.fit(bc.read("example:two-maxima"), "price + feat + loyalty()")
+    change = bc.Change("feat", "A", to=1, periods=(1, 2))
     table = fit.scenario(change, paths=5000).by_maximum
     np.testing.assert_allclose(
         table.filter(maximum=2)["share_change"], fit.at(1).scenario(change, paths=5000).totals["share_change"]

@@ -52,11 +52,10 @@ def simulated(truth, seed):
             return np.where(second, truth[f"class2:{name}"], truth[f"class1:{name}"])[:, None]
         return truth[name] + truth.get(f"sd({name})", 0) * random.normal(size=(HOUSEHOLDS, 1))
 
-    constants, slope = (
-        np.hstack([np.zeros((HOUSEHOLDS, 1)), *(own(f"const[{b}]") for b in "BCD")]),
-        own("price"),
-    )
-    loyal, choice = np.full((HOUSEHOLDS, BRANDS), 1 / BRANDS), np.zeros((HOUSEHOLDS, PURCHASES), np.int32)
+    constants = np.hstack([np.zeros((HOUSEHOLDS, 1)), *(own(f"const[{b}]") for b in "BCD")])
+    slope = own("price")
+    loyal = np.full((HOUSEHOLDS, BRANDS), 1 / BRANDS)
+    choice = np.zeros((HOUSEHOLDS, PURCHASES), np.int32)
     scale, gamma = truth.get("nest[x]", 1), truth["loyalty.gamma"]
     for t in range(PURCHASES):
         v = constants + slope * price[:, t] + truth["feat"] * feat[:, t] + truth["loyalty"] * loyal

@@ -55,7 +55,8 @@ def test_no_presentation_of_the_data_changes_an_estimate_or_a_prediction(seed):
         frame = pd.DataFrame(frame.to_dict(as_series=False)).astype(
             {"price": "Float64", "region": "category"}
         )
-    expected, fit = bc.fit(data.panel(clean), FORMULA), bc.fit(data.panel(frame), FORMULA, base=names["b0"])
+    expected = bc.fit(data.panel(clean), FORMULA)
+    fit = bc.fit(data.panel(frame), FORMULA, base=names["b0"])
     assert fit.log_likelihood == pytest.approx(expected.log_likelihood, rel=1e-11)
     relabelled = {f"const[{old}]": f"const[{new}]" for old, new in names.items()}
     for found, wanted in ((fit.coef, expected.coef), (fit.se, expected.se)):

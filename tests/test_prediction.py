@@ -203,10 +203,8 @@ def test_new_data_reuses_the_fitted_coding():
 def test_validation_on_held_out_weeks():
     fit = bc.fit(DATA.panel(), "price + loyalty(start=share)", period=(3, 6))
     result, table = fit.validate(), fit.predict().filter(pl.col("trip") > 6)
-    weight, hit = (
-        DATA.weight[DATA.position >= 6],
-        pl.col("probability") == pl.col("probability").max().over("hh", "trip"),
-    )
+    weight = DATA.weight[DATA.position >= 6]
+    hit = pl.col("probability") == pl.col("probability").max().over("hh", "trip")
     bought = table.with_columns(hit=hit).filter("chosen")
     expected = (
         "one step ahead",

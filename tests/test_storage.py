@@ -44,10 +44,8 @@ def test_a_loaded_fit_is_the_same_fit(case, tmp_path):
 
 @pytest.mark.parametrize("case", CASES)
 def test_version_1_files_still_open_whole(case):
-    expected, fit = (
-        json.loads((FIXTURES / "expected.json").read_text())[case],
-        bc.load(FIXTURES / f"v1-{case}.json"),
-    )
+    expected = json.loads((FIXTURES / "expected.json").read_text())[case]
+    fit = bc.load(FIXTURES / f"v1-{case}.json")
     assert (fit.log_likelihood, fit.upper_bound) == (expected["log_likelihood"], expected["upper_bound"])
     assert fit.coef == pytest.approx(expected["coef"])
     assert fit.se == pytest.approx(expected["se"], nan_ok=True)

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from brandchoice.analysis.changes import Change as Change
     from brandchoice.analysis.classes import compare_classes as compare_classes
     from brandchoice.analysis.hypotheses import test_gamma as test_gamma
     from brandchoice.analysis.hypotheses import test_no_loyalty as test_no_loyalty
     from brandchoice.analysis.lag_weights import lag_weights as lag_weights
-    from brandchoice.analysis.market import Change as Change
     from brandchoice.analysis.prediction import predict as predict
     from brandchoice.analysis.prediction import shares as shares
     from brandchoice.analysis.pricing import best_prices as best_prices
@@ -50,7 +50,7 @@ _HOMES = {
     "test_gamma": "analysis.hypotheses",
     "test_no_loyalty": "analysis.hypotheses",
     "lag_weights": "analysis.lag_weights",
-    "Change": "analysis.market",
+    "Change": "analysis.changes",
     "predict": "analysis.prediction",
     "shares": "analysis.prediction",
     "best_prices": "analysis.pricing",

@@ -91,10 +91,8 @@ def test_names():
 
 
 def test_ambiguous_dates_ask_for_the_format():
-    data, roles = (
-        {"h": [1, 1], "c": ["A", "B"], "t": ["01/02/2024", "02/01/2024"]},
-        {"household": "h", "time": "t"},
-    )
+    data = {"h": [1, 1], "c": ["A", "B"], "t": ["01/02/2024", "02/01/2024"]}
+    roles = {"household": "h", "time": "t"}
     with refused("day-month or month-day.*date_format"):
         read(data, choice="c", **roles)
     assert read(data, choice="c", date_format="%d/%m/%Y", **roles).choice.tolist() == [1, 0]

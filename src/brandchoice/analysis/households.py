@@ -16,7 +16,9 @@ from brandchoice.terms.grid import Grid, Sample, nothing_to_model
 def posterior(fit: Fit, panel: Panel | None = None) -> pl.DataFrame:
     """One row per household with modelled purchases: its class probabilities, and the mean and standard
     deviation of each coefficient that differs between households."""
-    panel, likelihood, theta = data_of(fit, panel), fit.likelihood, fit.maximum.theta
+    panel = data_of(fit, panel)
+    likelihood = fit.likelihood
+    theta = fit.maximum.theta
     if not isinstance(likelihood, Mixture):
         raise BrandChoiceError(
             "All households share this model's coefficients. Use bc.Mixed or bc.LatentClass."

@@ -104,7 +104,8 @@ def _bootstrap(
 ) -> tuple[TestResult, dict[str, float]]:
     whole_number("replications", replications, 19)
     with open_problem(panel, restricted) as problem:
-        likelihood, best = problem.likelihood, find_maxima(problem, profiles=False).best
+        likelihood = problem.likelihood
+        best = find_maxima(problem, profiles=False).best
     statistic = max(0.0, 2 * (_best_value(panel, fit.specification, fit.maxima[0].theta) - best.value))
     sample = Sample.of(panel, restricted.warmup, restricted.period)
 
@@ -126,9 +127,11 @@ def _bootstrap(
 def _best_value(panel: Panel, specification: Specification, near: Floats) -> float:
     """The supremum of the log-likelihood, which exists even where a simulated panel has no estimate."""
     with open_problem(panel, specification) as problem:
-        design, parameters = problem.likelihood.design, problem.likelihood.parameters
+        design = problem.likelihood.design
+        parameters = problem.likelihood.parameters
         if any(each.mode == "iterate" for each in design.smoothing):
             return find_maxima(problem, profiles=False).best.value
-        start, reused = parameters.start, parameters.free_except(each.position for each in design.dynamic)
+        start = parameters.start
+        reused = parameters.free_except(each.position for each in design.dynamic)
         start[reused] = near[reused]
         return search(problem, start, profiles=False).best.value

@@ -114,11 +114,13 @@ def lag_weights(
         start = np.append(design.coefficients(theta), np.zeros(model.extra))
         moving = design.jacobian(np.ones(len(theta)))[:, design.parameters.free].any(axis=1)
         restricted = np.append(moving, np.zeros(model.extra, np.bool_))
-        general, hessian = restricted.copy(), problem.solve(evaluate(model, start)).hessian
+        general = restricted.copy()
+        hessian = problem.solve(evaluate(model, start)).hessian
         for column in range(design.n_columns, len(start)):  # leaving out any that the rest already span
             general[column] = True
             general[column] = not flat_directions(hessian[np.ix_(general, general)], 1e-8).any()
-        rooms, weight = [np.where(free, np.inf, 0.0) for free in (restricted, general)], problem.tally.weight
+        rooms = [np.where(free, np.inf, 0.0) for free in (restricted, general)]
+        weight = problem.tally.weight
         small, large = problem.run(
             ascend(model, start, start - room, start + room, weight, lambda p: p.reach < PRECISE)
             for room in rooms
@@ -146,7 +148,8 @@ def _find(design: Design, label: str) -> tuple[int, Dynamic]:
 
 
 def _weight_table(model: _GeneralModel, dynamic: Dynamic, coef: Floats, vcov: Floats) -> pl.DataFrame:
-    gamma, column = model.fitted[dynamic.gammas[0]], model.design.column_of[dynamic.position]
+    gamma = model.fitted[dynamic.gammas[0]]
+    column = model.design.column_of[dynamic.position]
     implied = model.geometric(gamma + 1e-100j)
     total = np.hstack([np.zeros((model.extra, model.design.n_columns)), np.eye(model.extra)])
     total[:, column], total[:, column + 1] = implied.real, implied.imag / 1e-100

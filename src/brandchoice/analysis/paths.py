@@ -26,7 +26,9 @@ class Stage:
 
     @classmethod
     def of(cls, likelihood: Likelihood, theta: Floats, grid: Grid) -> "Stage":
-        design, chunk, typical = likelihood.design, likelihood.pack(grid), likelihood.typical_theta(theta)
+        design = likelihood.design
+        chunk = likelihood.pack(grid)
+        typical = likelihood.typical_theta(theta)
         fed = [feature for feature in design.features if feature.history and feature.history.feeds_back]
         return cls(
             likelihood,
@@ -53,7 +55,8 @@ class Stage:
 
     def tastes(self, thetas: Floats, own: Floats) -> Tastes:
         """From the model's θ (P, R) and the design's θ (H or 1, P', R) of each household."""
-        design, position = self.likelihood.design, self.likelihood.design.parameters.position
+        design = self.likelihood.design
+        position = self.likelihood.design.parameters.position
         coef = np.zeros((len(own), design.n_columns, own.shape[2]))
         coef[:, design.column_of] = own[:, : design.n_linear]
         # Terms that choices don't feed, such as a reference price, follow a path's γ to first order.
@@ -98,7 +101,8 @@ def _feedback(design: Design, grid: Grid, theta: Floats, fed: list[Feature]) -> 
         (f, f.history.echo(grid, theta[design.gammas_of(f.history)].tolist())) for f in fed if f.history
     ]
     filters, households = [echo.filter for _, echo in echoes], len(grid.span)
-    count, levels = len(filters), max((len(each.centre) for each in filters), default=0)
+    count = len(filters)
+    levels = max((len(each.centre) for each in filters), default=0)
     cells, purchases = grid.modelled(grid.alternative).shape, len(grid.occasion)
     feedback = Feedback(
         level_of=np.array([each.level_of for each in filters], np.int64).reshape(
@@ -128,7 +132,8 @@ def redraw_choices(likelihood: Likelihood, theta: Floats, sample: Sample, copies
     """(copies, occasions) the panel's choices, with the modelled ones drawn anew from the model."""
     assert sample.panel.choice is not None
     choices = np.tile(sample.panel.choice, (copies, 1))
-    thetas, random = np.tile(theta[:, None], copies), np.random.default_rng(seed)
+    thetas = np.tile(theta[:, None], copies)
+    random = np.random.default_rng(seed)
     for grid in sample.grids(1 << 16):
         stage = Stage.of(likelihood, theta, grid)
         picks = np.empty((len(stage.chunk.weight), copies), np.int32)

@@ -35,7 +35,8 @@ def forecast(setting: Setting, seed: int = 0) -> Predictor:
         count = lanes if stage.fed or likelihood.by_household else 1
 
         def probabilities(theta: Floats) -> Floats:
-            total, thetas = np.zeros(stage.chunk.alternative.shape), np.tile(theta[:, None], count)
+            total = np.zeros(stage.chunk.alternative.shape)
+            thetas = np.tile(theta[:, None], count)
             random = np.random.default_rng([seed, grid.households[0]])
             own = likelihood.household_thetas(thetas, stage.chunk, past, random)
             stage.play(stage.tastes(thetas, own), seed, stage.ledger()._replace(probability=total))
@@ -89,7 +90,8 @@ def predict(
     values = by_offer(setting, predictor, interval)
     span, roles = setting.sample.span, panel.roles
     occasions = np.arange(panel.n_occasions) if history is not None else ranges(span[:, 1], span[:, 2])
-    everything, sizes = len(occasions) == panel.n_occasions, np.diff(panel.offer_start)[occasions]
+    everything = len(occasions) == panel.n_occasions
+    sizes = np.diff(panel.offer_start)[occasions]
     offers = (
         slice(None) if everything else ranges(panel.offer_start[occasions], panel.offer_start[occasions + 1])
     )
@@ -100,10 +102,8 @@ def predict(
         keys.setdefault(
             "occasion", pl.Series(occasions - panel.household_start[household] + 1, dtype=pl.Int32)
         )
-    rows, alternative = (
-        np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes),
-        panel.offer_alternative[offers],
-    )
+    rows = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
+    alternative = panel.offer_alternative[offers]
     columns = [
         pl.lit(pl.Series(panel.alternatives, dtype=pl.Enum(panel.alternatives)))
         .gather(pl.Series(alternative))
@@ -127,7 +127,8 @@ def shares(
     count = len(data.alternatives)
 
     def prepare(grid: Grid) -> Callable[[Floats], Floats]:
-        probabilities, alternative = predictor(grid), grid.modelled(grid.alternative).ravel()
+        probabilities = predictor(grid)
+        alternative = grid.modelled(grid.alternative).ravel()
         return lambda theta: np.bincount(
             alternative, (probabilities(theta) * grid.weight).ravel(), count + 1
         )[:count].astype(float)

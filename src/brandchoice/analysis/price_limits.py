@@ -58,11 +58,9 @@ def price_bounds(
     fit: Fit, names: list[str], bounds: object, lowest: Floats, highest: Floats
 ) -> tuple[Floats, Floats, np.ndarray]:
     """Lower and upper bounds, and whose upper one the user stated. None keeps the default."""
-    design, limits, stated = (
-        fit.likelihood.design,
-        np.array([lowest, highest]),
-        np.zeros(len(names), np.bool_),
-    )
+    design = fit.likelihood.design
+    limits = np.array([lowest, highest])
+    stated = np.zeros(len(names), np.bool_)
     given = bounds if isinstance(bounds, Mapping) else {} if bounds is None else dict.fromkeys(names, bounds)
     for name, pair in given.items():
         brand = design.alternatives[design.find_alternative(name)]

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brandchoice.analysis.market import Change, Market
+from brandchoice.analysis.changes import Change
+from brandchoice.analysis.market import Market
 from brandchoice.arrays import Floats
 from brandchoice.estimation.optimality import central_differences
 from brandchoice.estimation.optimiser import newton_point
@@ -63,7 +64,8 @@ class ProfitFunction:
     def settle(self, prices: Floats, here: Evaluation) -> tuple[Floats, Evaluation]:
         """Newton steps on one Hessian, which is dear."""
         for _ in range(4):
-            low, high = np.maximum(self.lower, prices / 2), np.minimum(self.upper, 2 * prices)
+            low = np.maximum(self.lower, prices / 2)
+            high = np.minimum(self.upper, 2 * prices)
             trial = newton_point(prices, here, low, high).theta
             while here.effects(trial - prices).max() > 0.5 and self.profit(trial) < here.value:
                 trial = (trial + prices) / 2

@@ -59,10 +59,13 @@ def best_prices(
     `brands` are those whose prices move: names, or an attribute such as {"maker": "heinz"}; by default all
     in `costs`. `bounds` default to the range of prices seen. `discount` is a rate per period.
     """
-    panel, column, cost = data_of(fit, panel), model_column(fit, price), unit_costs(fit, costs)
+    panel = data_of(fit, panel)
+    column = model_column(fit, price)
+    cost = unit_costs(fit, costs)
     count = usual_paths(panel) if paths is None else whole_number("paths", paths, 1)
     at = chosen_brands(fit, panel, brands, cost)
-    names, whole_category = [fit.alternatives[j] for j in at], len(at) == len(cost)
+    names = [fit.alternatives[j] for j in at]
+    whole_category = len(at) == len(cost)
     if not isinstance(costs, Mapping):
         cost[~np.isin(np.arange(len(cost)), at)] = np.nan
     lowest, current, highest = prices_seen(panel, column, at).T
@@ -116,7 +119,10 @@ def _described(
     best: _Solution, drawn: ProfitFunction, cost: Floats, current: Floats, upper: Floats
 ) -> Pricing:
     """`drawn` is the profit under draws of the parameters."""
-    prices, here, names, lower = best.prices, best.here, drawn.brands, drawn.lower
+    prices = best.prices
+    here = best.here
+    names = drawn.brands
+    lower = drawn.lower
     at_lower, at_upper = prices <= lower, prices >= drawn.upper
     margin, inside = np.full(len(prices), np.nan), ~(at_lower | at_upper)
     # A change in the parameters moves the first-order conditions, and the prices with them.
@@ -138,7 +144,8 @@ def _described(
         }
     )
     now = float(best.function.profits(None)[0])
-    gain, doubt = here.value - now, Z_95 * float((drawn.profits(prices) - drawn.profits(None)).std())
+    gain = here.value - now
+    doubt = Z_95 * float((drawn.profits(prices) - drawn.profits(None)).std())
     points = [(names[k], trial[k], value) for k, trial, value in best.curves]
     points += [(name, price, here.value) for name, price in zip(names, prices, strict=True)]
     curves = pl.DataFrame(points, ["alternative", "price", "profit"], orient="row").sort(

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from brandchoice.analysis.changes import Change
 from brandchoice.analysis.fitted import model_column
-from brandchoice.analysis.market import Change, Market
+from brandchoice.analysis.market import Market
 from brandchoice.analysis.prediction import with_interval
 from brandchoice.analysis.setting import Given, Setting
 from brandchoice.arrays import Floats
@@ -167,7 +168,8 @@ def _units_if_shifted(chunk: Chunk, component: Component, shifts: list[Floats], 
             inside, raised = within > 0, np.exp(np.minimum(shift / scale, 300.0))
             growth = 1 + within * (raised - 1)
             outside = 1 / (1 + (p * inside).sum(axis=0) * (growth**scale - 1))
-            rest, own = np.where(inside, outside, rest), np.where(inside, raised * growth ** (scale - 1), own)
+            rest = np.where(inside, outside, rest)
+            own = np.where(inside, raised * growth ** (scale - 1), own)
             mates.append((inside, inside * outside * (growth ** (scale - 1) - 1)))
         units = unshifted + chunk.per_pair(rest - 1, weighted, count)
         for inside, extra in mates:
@@ -186,11 +188,10 @@ def switching(fit: Fit, *, panel: Panel | None = None, given: Given = "history")
         )
 
     def prepare(grid: Grid) -> Callable[[Floats], Floats]:
-        scene, follows = setting.pack(grid), np.arange(len(grid.owner)) > grid.span[grid.owner, 0]
-        previous, weight = (
-            grid.modelled(np.roll(grid.choice, 1)) % count,
-            grid.weight * grid.modelled(follows),
-        )
+        scene = setting.pack(grid)
+        follows = np.arange(len(grid.owner)) > grid.span[grid.owner, 0]
+        previous = grid.modelled(np.roll(grid.choice, 1)) % count
+        weight = grid.weight * grid.modelled(follows)
         cells = (previous * (count + 1) + grid.modelled(grid.alternative)).ravel()
         actual = np.bincount(previous * (count + 1) + grid.modelled(grid.choice), weight, count * (count + 1))
 

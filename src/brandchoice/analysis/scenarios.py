@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from brandchoice.analysis.changes import AVAILABLE, Change
 from brandchoice.analysis.fitted import data_of, model_column, unit_costs
-from brandchoice.analysis.market import AVAILABLE, Change, Market, Shelves, caveats
+from brandchoice.analysis.market import Market, Shelves, caveats
 from brandchoice.arrays import Floats
 from brandchoice.data.names import match
 from brandchoice.data.panel import Panel
@@ -49,7 +50,8 @@ def scenario(
     `shelves` are what households face without them: "sampled" from each one's own past occasions, its
     "last" one, or a panel of future occasions. Revenue needs the column `price`, and profit needs `costs`.
     """
-    changes, panel = [changes] if isinstance(changes, Change) else changes, data_of(fit, panel)
+    changes = [changes] if isinstance(changes, Change) else changes
+    panel = data_of(fit, panel)
     if not (isinstance(changes, Sequence) and all(isinstance(change, Change) for change in changes)):
         raise BrandChoiceError(
             'Give changes such as bc.Change("price", "nabisco", scale=0.9, periods=(1, 4)).'

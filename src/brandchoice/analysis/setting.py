@@ -90,7 +90,8 @@ class Setting:
 
     def stage(self, grid: Grid) -> tuple[Stage, Chunk | None]:
         """For simulating the modelled occasions: them, and the earlier purchases to learn from."""
-        likelihood, earlier = self.fit.likelihood, grid.earlier() if self.conditional else None
+        likelihood = self.fit.likelihood
+        earlier = grid.earlier() if self.conditional else None
         return Stage.of(likelihood, self.fit.maximum.theta, grid), likelihood.pack(
             earlier
         ) if earlier else None
@@ -103,7 +104,8 @@ class Setting:
         `prepare` gives a grid's sums as a function of θ. The error is itself an average, so on a large
         panel a sample of households gives it to within a few percent.
         """
-        theta, lengths = self.fit.maximum.theta, self.sample.span[:, 2] - self.sample.span[:, 1]
+        theta = self.fit.maximum.theta
+        lengths = self.sample.span[:, 2] - self.sample.span[:, 1]
         wanted = max(OCCASIONS_FOR_ERRORS, 10 * len(self.fit.alternatives))
         order = np.random.default_rng(0).permutation(len(lengths))
         few = self.only(order[: max(30, np.searchsorted(np.cumsum(lengths[order]), wanted) + 1)])

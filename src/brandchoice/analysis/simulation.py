@@ -73,10 +73,12 @@ def simulate(
     )
     sample = Sample.of(panel)
     likelihood = specification.likelihood(specification.survey(sample))
-    theta, choice = likelihood.parameters.start, np.empty(panel.n_occasions, np.int32)
+    theta = likelihood.parameters.start
+    choice = np.empty(panel.n_occasions, np.int32)
     liking = np.asarray(utilities) + tastes * random.normal(size=(households, len(names)))
     for grid in sample.grids(1 << 16):
-        stage, picks = Stage.of(likelihood, theta, grid), np.empty((len(grid.occasion), 1), np.int32)
+        stage = Stage.of(likelihood, theta, grid)
+        picks = np.empty((len(grid.occasion), 1), np.int32)
         own = np.tile(theta[:, None], (len(grid.households), 1, 1))
         own[:, : len(names) - 1, 0] = liking[grid.households, 1:] - liking[grid.households, :1]
         stage.play(stage.tastes(theta[:, None], own), seed, stage.ledger()._replace(picks=picks))
@@ -118,5 +120,6 @@ def _shelves(
         )
     panel = read(table, household="household", time="occasion", alternative="brand")
     listed = declared_alternatives(names)
-    blank, roles = np.zeros(panel.n_occasions, np.int32), replace(panel.roles, choice="chosen")
+    blank = np.zeros(panel.n_occasions, np.int32)
+    roles = replace(panel.roles, choice="chosen")
     return replace(panel, alternatives=listed, base=listed[0], choice=blank, roles=roles)

@@ -69,7 +69,8 @@ def test_state_dependence(
     whole_number("shuffles", shuffles, 19)
     threads, _ = options.pop("threads", None), options.pop("prove", None)
     if isinstance(source, Fit):
-        panel, specification = data_of(source, None), replace(source.specification, **options)
+        panel = data_of(source, None)
+        specification = replace(source.specification, **options)
     else:
         panel, specification = source, Specification(formula or "", **options)
     if not isinstance(panel, Panel):
@@ -88,11 +89,10 @@ def test_state_dependence(
                 "The test needs a model in which households differ: bc.Mixed or bc.LatentClass."
             )
         span = Sample.of(panel, specification.warmup, specification.period).span
-        modelled, owner = (
-            ranges(span[:, 1], span[:, 2]),
-            np.repeat(np.arange(len(span)), span[:, 2] - span[:, 1]),
-        )
-        random, order = np.random.default_rng(specification.seed), np.arange(panel.n_occasions)
+        modelled = ranges(span[:, 1], span[:, 2])
+        owner = np.repeat(np.arange(len(span)), span[:, 2] - span[:, 1])
+        random = np.random.default_rng(specification.seed)
+        order = np.arange(panel.n_occasions)
 
         def shuffled() -> Panel:
             order[modelled] = modelled[np.argsort(owner + random.random(len(owner)))]
@@ -119,7 +119,7 @@ def _best_fit(problem: Problem, origin: Peak) -> float:
     objective = (
         likelihood.using(int(origin.details["draws"])) if isinstance(likelihood, MixedLogit) else likelihood
     )
-    enough = 0.5 * problem.tally.weight / problem.tally.occasions
+    enough = 0.5 * problem.tally.mean_weight
 
     def climb(place: float) -> Job[Point]:
         theta = origin.point.theta.copy()

@@ -37,7 +37,8 @@ class _Plane:
     fitted_size: float  # β, or δ where the term counts
 
     def at(self, gamma: float, beta: float | None = None) -> Floats:
-        theta, scaled = self.theta.copy(), self.problem.likelihood.in_units_of(self.name)
+        theta = self.theta.copy()
+        scaled = self.problem.likelihood.in_units_of(self.name)
         if self.term.counts:
             theta[scaled] *= (1 - gamma) / max(1 - theta[self.gamma_at], 1 / self.problem.tally.longest)
         if beta is not None:
@@ -114,10 +115,8 @@ def beta_surface(
 ) -> pl.DataFrame:
     """The log-likelihood over γ and β. The other parameters keep their estimates, unless `refit`."""
     with _plane(fit, term, panel) as plane:
-        problem, held = (
-            plane.problem,
-            [plane.gamma_at, plane.problem.likelihood.parameters.position[plane.name]],
-        )
+        problem = plane.problem
+        held = [plane.gamma_at, plane.problem.likelihood.parameters.position[plane.name]]
         seen = [maximum.coef.get(plane.name, plane.beta) for maximum in fit.maxima]
         far = max((each for each in seen if np.isfinite(each)), key=abs, default=50 * plane.fitted_size)
         points = _pairs(

@@ -40,6 +40,7 @@ def standard_error(fit: Fit, statistic: Callable[[Floats], Floats]) -> Floats:
     theta, root = fit.maximum.theta, _root(fit)
     if root.shape[1] > DRAWS:
         root = (parameter_draws(fit, 0) - theta[:, None]) / np.sqrt(DRAWS)
-    centre, moved = statistic(theta.copy()), _within_bounds(fit, theta[:, None] + STEP * root)
+    centre = statistic(theta.copy())
+    moved = _within_bounds(fit, theta[:, None] + STEP * root)
     with np.errstate(invalid="ignore"):
         return np.sqrt(sum(((statistic(each.copy()) - centre) ** 2 for each in moved.T), 0 * centre)) / STEP

@@ -79,7 +79,8 @@ def validate(
 
 
 def _refit(fit: Fit, panel: Panel, span: Ints, by: By, holdout: float, seed: int) -> tuple[Fit, Ints, str]:
-    share, lengths = finite_number("holdout", holdout, 0.01, 0.9), span[:, 2] - span[:, 1]
+    share = finite_number("holdout", holdout, 0.01, 0.9)
+    lengths = span[:, 2] - span[:, 1]
     if by == "purchases":
         first = span[:, 2] - np.minimum(
             np.round(share * lengths).astype(np.int64), np.maximum(lengths - 1, 0)
@@ -87,7 +88,8 @@ def _refit(fit: Fit, panel: Panel, span: Ints, by: By, holdout: float, seed: int
         kept, words = first, f"the last {share:.0%} of each household's purchases"
     else:
         out = np.random.default_rng(seed).permutation(len(span)) < round(share * len(span))
-        first, kept = np.where(out, span[:, 1], span[:, 2]), np.where(out, span[:, 0], span[:, 2])
+        first = np.where(out, span[:, 1], span[:, 2])
+        kept = np.where(out, span[:, 0], span[:, 2])
         words = f"a random {share:.0%} of the households"
     if (kept == span[:, 0]).all():
         raise BrandChoiceError("There are too few households to hold any out.")

@@ -15,7 +15,9 @@ def willingness_to_pay(fit: Fit, price: str = "price") -> pl.DataFrame:
 
     The intervals are Fieller's, which are unbounded where the price coefficient could be zero.
     """
-    likelihood, maximum, design = fit.likelihood, fit.maximum, fit.likelihood.design
+    likelihood = fit.likelihood
+    maximum = fit.maximum
+    design = fit.likelihood.design
     price_position(design, price)
     if fit.specification.wtp not in (None, price):
         raise BrandChoiceError(f"This fit is already in units of `{fit.specification.wtp}`.")
@@ -36,11 +38,13 @@ def willingness_to_pay(fit: Fit, price: str = "price") -> pl.DataFrame:
             for name, value in in_money(design, dict(zip(names, coef, strict=True)), price).items()
             if np.isfinite(value)
         }
-        at, ratio = [names.index(name) for name in ratios], np.array(list(ratios.values()))
+        at = [names.index(name) for name in ratios]
+        ratio = np.array(list(ratios.values()))
         own, cross, of_price = vcov[at, at], vcov[at, money], vcov[money, money]
         se = np.sqrt(np.maximum(own + 2 * ratio * cross + ratio**2 * of_price, 0)) / abs(coef[money])
         # The values w at which coefficient + w × price coefficient isn't significantly different from 0.
-        a, b = coef[money] ** 2 - Z_95**2 * of_price, coef[at] * coef[money] - Z_95**2 * cross
+        a = coef[money] ** 2 - Z_95**2 * of_price
+        b = coef[at] * coef[money] - Z_95**2 * cross
         half = np.sqrt(np.maximum(b * b - a * (coef[at] ** 2 - Z_95**2 * own), 0))
         low, high = ((-b - half) / a, (-b + half) / a) if a > 0 else (se - np.inf, se + np.inf)
         terms = pl.Series([prefix + name for name in ratios], dtype=pl.String)

@@ -12,7 +12,7 @@ from brandchoice.cli.output import show
 from brandchoice.errors import BrandChoiceError
 
 if TYPE_CHECKING:
-    from brandchoice.analysis.market import Change
+    from brandchoice.analysis.changes import Change
 
 _CHANGE = re.compile(
     r"(?P<column>.+?)\[(?P<brand>.+)\]\s*(?P<how>[*+-]?)=\s*(?P<value>[-+]?\d*\.?\d+)"
@@ -41,7 +41,7 @@ class Future:
 
 
 def _change(text: str) -> "Change":
-    from brandchoice.analysis.market import Change
+    from brandchoice.analysis.changes import Change
 
     found = _CHANGE.fullmatch(text.strip())
     if not found:
@@ -77,7 +77,8 @@ def scenario(
         BRAND=COST, for profit. May be repeated.
     """
     fitted, panel = columns.read_for(fit, data, plot, out)
-    costs, options = numbers("--cost", cost) or None, future.given(columns, fit, plot, out)
+    costs = numbers("--cost", cost) or None
+    options = future.given(columns, fit, plot, out)
     result = fitted.scenario(list(map(_change, change)), costs=costs, panel=panel, **options)
     show(result, json)
     if out:

@@ -118,7 +118,8 @@ def _refuse_repeats(panel: Panel, rows: Index) -> None:
     if not repeated.any():
         return
     offer = int(repeated.argmax())
-    row, name = panel.origin.row, panel.alternatives[panel.offer_alternative[offer]]
+    row = panel.origin.row
+    name = panel.alternatives[panel.offer_alternative[offer]]
     fix = "Was the data pasted twice? Remove the copies"
     if not panel.roles.occasion:
         fix += ", or pass `occasion`, a column that tells a household's purchases apart"

@@ -41,7 +41,8 @@ def order_rows(table: Table, roles: Roles, rows: Index | None, date_format: str 
         frame = pl.DataFrame({str(i): rank for i, rank in enumerate(ranks)})
         order = frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy()
         order = order.astype(np.int64)
-        ranks, keys = [rank[order] for rank in ranks], [key.gather(order) for key in keys]
+        ranks = [rank[order] for rank in ranks]
+        keys = [key.gather(order) for key in keys]
     return Ordering(order, households, ranks[0], keys, np.logical_or.reduce([changes(r) for r in ranks]))
 
 

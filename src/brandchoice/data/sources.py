@@ -99,7 +99,8 @@ def _folder(path: Path, decimal: str | None) -> Table:
 
 def _parquet(raw: bytes) -> Table:
     try:
-        frame, metadata = pl.read_parquet(raw), pl.read_parquet_metadata(io.BytesIO(raw))
+        frame = pl.read_parquet(raw)
+        metadata = pl.read_parquet_metadata(io.BytesIO(raw))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise BrandChoiceError("The Parquet file is cut off or damaged. Copy it again.") from error
     declared = declarations(metadata)

@@ -39,7 +39,8 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
     gaps = {name: gap for name, columns in variables.items() if (gap := _gap(name, columns, offered))}
     complete = {name: columns for name, columns in variables.items() if name not in gaps}
     used = [column for columns in (*complete.values(), stock or {}) for column in columns.values()]
-    frame, order = take(table.frame, rows.order), slice(None) if rows.order is None else rows.order
+    frame = take(table.frame, rows.order)
+    order = slice(None) if rows.order is None else rows.order
     others = take(table.others({*roles.columns, *used}), rows.order).get_columns()
     stacked = [_stack(name, [c.get(b) for b in names], frame, table.decimal) for name, c in complete.items()]
     panel = Panel(

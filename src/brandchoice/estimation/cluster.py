@@ -85,7 +85,10 @@ class Cluster:
     ) -> None:
         if not all(hasattr(client, name) for name in ("submit", "nthreads", "run")):
             raise BrandChoiceError("`client` must be a dask.distributed.Client.")
-        self.client, self.specification, self.tick, self.token = client, specification, tick, uuid.uuid4().hex
+        self.client = client
+        self.specification = specification
+        self.tick = tick
+        self.token = uuid.uuid4().hex
         self.homes = self._workers()
         count = len(self.homes)
         self.share: Callable[[int], Panel | Dataset]

@@ -84,7 +84,8 @@ class Holding:
 
 
 def _check_memory(panel: Panel, likelihood: Likelihood) -> None:
-    offers, columns = len(panel.offer_alternative), len(likelihood.design.features)
+    offers = len(panel.offer_alternative)
+    columns = len(likelihood.design.features)
     if (needed := 8 * offers * (columns + 1)) > 0.8 * (memory := physical_memory()):
         raise BrandChoiceError(
             f"{columns:,} columns for {offers:,} offers need {needed / 1e9:.0f} GB, and this machine has "

@@ -113,6 +113,11 @@ class Tally:
             longest=int((np.diff(chunk.start) + chunk.warmup).max()),
         )
 
+    @property
+    def mean_weight(self) -> float:
+        """The log-likelihood that counts as one, for tolerances."""
+        return self.weight / self.occasions
+
     def inflation(self, errors: str) -> float:
         """How much sampling weights scale a likelihood ratio without adding information. Classical
         errors take weights as frequencies, which do add it."""

@@ -108,12 +108,14 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
     evaluation = likelihood.finish(theta, total.sums)
     checked = parameters.free & ~unbounded
     moving = checked & ~parameters.on_bound(theta)
-    tolerance = 1e-3 * (problem.tally.weight / problem.tally.occasions) ** 0.5
+    tolerance = 1e-3 * (problem.tally.mean_weight) ** 0.5
     if point.status == "stalled":
         # On a kink the derivatives by a smoothing constant prove nothing; the climb's failure to rise does.
-        checked, tolerance = checked & parameters.free_except(parameters.smoothing), 300 * tolerance
+        checked = checked & parameters.free_except(parameters.smoothing)
+        tolerance = 300 * tolerance
         moving &= checked if flat_among(parameters, evaluation.hessian, moving) else True
-    at_lower, at_upper = (theta <= parameters.lower)[checked], (theta >= parameters.upper)[checked]
+    at_lower = (theta <= parameters.lower)[checked]
+    at_upper = (theta >= parameters.upper)[checked]
     hessian = evaluation.hessian[np.ix_(checked, checked)]
     if classify(evaluation.gradient[checked], hessian, at_lower, at_upper, tolerance) != "maximum":
         if not best:

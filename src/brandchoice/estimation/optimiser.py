@@ -65,7 +65,8 @@ def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Fl
         typical = np.quantile(np.abs(np.diag(evaluation.hessian))[low < high] / squares[low < high], 0.75)
         bounded_newton(evaluation.gradient, evaluation.hessian, 0.1 * typical * squares, low, high, step)
     landing = np.where(step <= low, lower, np.where(step >= high, upper, theta + step))
-    rise, reach = float(evaluation.gradient @ step), float(np.add.reduce(evaluation.effects(step)))
+    rise = float(evaluation.gradient @ step)
+    reach = float(np.add.reduce(evaluation.effects(step)))
     return Point(theta, evaluation, step, landing, rise, reach, shift < 1e-10)
 
 
@@ -169,7 +170,7 @@ class Problem:
         lower, upper = self.bounds(theta, parameters.free_except(held))
         # Kinks are tiny and many, so near the top their gains are noise that isn't worth chasing.
         kinked = self.likelihood.design.kinked and (lower < upper)[parameters.smoothing].any()
-        enough = kinked * tolerance * self.tally.weight / self.tally.occasions
+        enough = kinked * tolerance * self.tally.mean_weight
 
         def done(point: Point) -> bool:
             if point.reach >= tolerance and point.rise < enough:

@@ -36,7 +36,8 @@ class Axis:
     def of(cls, problem: Problem, position: int) -> "Axis":
         likelihood = problem.likelihood
         counted = [d.position for d in likelihood.design.dynamic if d.term.counts and d.gammas[0] == position]
-        upper, margin = likelihood.parameters.upper[position], 1 / max(problem.tally.longest, 4)
+        upper = likelihood.parameters.upper[position]
+        margin = 1 / max(problem.tally.longest, 4)
         return cls(position, upper, margin, tuple(counted) if likelihood.concave else ())
 
     def moved(self, theta: Floats, u: float) -> Floats:
@@ -77,7 +78,8 @@ def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[in
     theta, at = start.copy(), axis.position
     theta[at] = axis.gamma(u)
     point = yield from problem.climb(theta, [at, *held], ROUGH)
-    parameters, hessian = problem.likelihood.parameters, point.evaluation.hessian
+    parameters = problem.likelihood.parameters
+    hessian = point.evaluation.hessian
     room = np.where(parameters.free_except([at, *held]) & ~parameters.on_bound(point.theta), np.inf, 0.0)
     tangent = np.empty(len(theta))
     bounded_newton(hessian[at], hessian, np.zeros(len(theta)), -room, room, tangent)

@@ -80,7 +80,7 @@ class _Proof:
         self.axes = [Axis.of(self.problem, each.gammas[0]) for each in self.design.dynamic]
         self.centre = findings.best.theta
         tally = self.problem.tally
-        self.tolerance = 0.9 * GAP * min(1.0, tally.weight / tally.occasions)
+        self.tolerance = 0.9 * GAP * min(1.0, tally.mean_weight)
         self.coefficients = [each.position for each in self.design.dynamic]
         options = [
             (1.0, -1.0) if self.design.parameters.free[at] else (float(np.copysign(1, self.centre[at])),)
@@ -115,7 +115,8 @@ class _Proof:
             Side(axis.gamma(low), axis.gamma(high), sign)
             for axis, (low, high), sign in zip(self.axes, box.spans, box.signs, strict=True)
         ]
-        relaxed, target = Relaxation(self.design, self.centre, sides), self._target()
+        relaxed = Relaxation(self.design, self.centre, sides)
+        target = self._target()
 
         def done(point: Point) -> bool:
             if dual_bound(point) <= target:
@@ -127,7 +128,8 @@ class _Proof:
                 point.reach < ROUGH or (point.value if point.reach < 2 else point.evaluation.value) > target
             )
 
-        start, weight = relaxed.start_from(self._start(box)), self.problem.tally.weight
+        start = relaxed.start_from(self._start(box))
+        weight = self.problem.tally.weight
         return relaxed, (yield from ascend(relaxed, start, relaxed.lower, relaxed.upper, weight, done))
 
     def _target(self) -> float:

@@ -37,7 +37,8 @@ class Relaxation:
         self.curved = np.ones_like(design.curved)
         self.basis = np.eye(design.n_columns)
         free = design.column_of[design.parameters.free[: design.n_linear]]
-        self.lower, self.upper = design.coefficients(held), design.coefficients(held)
+        self.lower = design.coefficients(held)
+        self.upper = design.coefficients(held)
         self.lower[free], self.upper[free] = -np.inf, np.inf
         self.blocks = [slice(at, at + 3) for at in design.column_of[[d.position for d in design.dynamic]]]
         for each, side, block in zip(design.dynamic, sides, self.blocks, strict=True):

@@ -18,7 +18,6 @@ SAMPLES_WITH_SEVERAL = 33  # per profile, which is then neither smooth nor the o
 class Peak:
     point: Point
     hits: int = 1
-    unit: float = 1.0  # the log-likelihood that counts as one, given the weights
     likelihood: Likelihood | None = None  # where it has its own draws
     details: dict[str, float] = field(default_factory=dict)
 
@@ -48,7 +47,7 @@ class Findings:
     def _same(self, a: Point, b: Point) -> bool:
         """Whether the two are level, and so close that the top between them is flat."""
         tally, apart = self.problem.tally, a.theta - b.theta
-        tolerance = (1e-2 if "stalled" in (a.status, b.status) else 1e-6) * tally.weight / tally.occasions
+        tolerance = (1e-2 if "stalled" in (a.status, b.status) else 1e-6) * tally.mean_weight
         tolerance += 1e-11 * abs(a.value)
         if abs(a.value - b.value) > tolerance:
             return False
@@ -98,7 +97,8 @@ def search(problem: Problem, start: Floats, profiles: bool = True) -> Findings:
 
 def _grid_starts(problem: Problem, axes: list[Axis], start: Floats) -> list[Floats]:
     """Fits on a coarse grid over all constants: those that beat their neighbours, and the top few."""
-    held, side = [axis.position for axis in axes], int(GRID_POINTS ** (1 / len(axes)) + 1e-9)
+    held = [axis.position for axis in axes]
+    side = int(GRID_POINTS ** (1 / len(axes)) + 1e-9)
     if side >= 2:
         places = (np.array(list(product(range(side), repeat=len(axes)))) + 0.3) / (side - 0.4)
     else:

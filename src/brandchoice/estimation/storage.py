@@ -118,7 +118,8 @@ def load(path: PathLike) -> Fit:
 
 
 def _rebuild(content: _File, path: Path) -> Fit:
-    options, summary = msgspec.structs.asdict(content.specification), content.summary
+    options = msgspec.structs.asdict(content.specification)
+    summary = content.summary
     if options["model"]:
         kind, arguments = options["model"]
         if set(arguments) != {field.name for field in fields(MODELS[kind])}:
@@ -144,7 +145,9 @@ def _rebuild(content: _File, path: Path) -> Fit:
 
 
 def _maximum(likelihood: Likelihood, saved: _Maximum) -> Maximum:
-    parameters, theta, vcov = likelihood.parameters, np.array(saved.theta), np.array(saved.theta_vcov)
+    parameters = likelihood.parameters
+    theta = np.array(saved.theta)
+    vcov = np.array(saved.theta_vcov)
     if theta.shape != (len(parameters),) or vcov.shape != (len(parameters),) * 2:
         raise BrandChoiceError("its estimates don't belong to its model")
     if (theta < parameters.lower).any() or (theta > parameters.upper).any():

@@ -47,7 +47,8 @@ class Proposal(NamedTuple):
 def propose(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Floats) -> None:
     """z (Q, LANES), and the log of the normal density over the proposal's, divided by R."""
     points, root, dimensions = proposal.points, proposal.root, len(z)
-    stream, at = random_bits(random_bits(proposal.seed, 0), proposal.keys[h]), uint64(block * LANES)
+    stream = random_bits(random_bits(proposal.seed, 0), proposal.keys[h])
+    at = uint64(block * LANES)
     constant = -log(float(points.shape[1]))
     for q in range(dimensions):
         constant += log(root[h, q, q] * LOGISTIC_SCALE / math.sqrt(2 * math.pi))
@@ -101,7 +102,9 @@ def link_draws(mixing: Mixing, h: int, z: Floats, basis: Floats, jets: Floats) -
         for r in range(lanes):
             jets[3 * e, r], jets[3 * e + 1, r], jets[3 * e + 2, r] = 0.0, 1.0, 0.0
     for a in range(len(mixing.theta)):
-        row, source, size = uint64(3 * mixing.latent[a]), uint64(mixing.basis[a]), mixing.theta[a]
+        row = uint64(3 * mixing.latent[a])
+        source = uint64(mixing.basis[a])
+        size = mixing.theta[a]
         for r in range(lanes):
             jets[row, r] += size * basis[source, r]
     for e in range(len(mixing.link)):

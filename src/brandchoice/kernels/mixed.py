@@ -164,13 +164,15 @@ def _by_latent(
         for u in range(len(slopes)):
             if slopes[u, 4] <= slopes[t, 4]:
                 one, two = slopes[t, 0] - skipped, slopes[u, 0] - skipped
-                at, source = _pair(slopes[t, 4], slopes[u, 4]), _pair(max(one, two), min(one, two))
+                at = _pair(slopes[t, 4], slopes[u, 4])
+                source = _pair(max(one, two), min(one, two))
                 for r in range(LANES):
                     b[at, r] -= factor[t, r] * factor[u, r] * information[source, r]
     for t in range(len(curves)):
         if curves[t, 5] <= curves[t, 4]:
             _product(jets, curves, t, factor, 0)
-            at, column = _pair(curves[t, 4], curves[t, 5]), uint64(curves[t, 0] - skipped)
+            at = _pair(curves[t, 4], curves[t, 5])
+            column = uint64(curves[t, 0] - skipped)
             for r in range(LANES):
                 b[at, r] += factor[0, r] * score[column, r]
 
@@ -196,18 +198,27 @@ def mixed_sums(
     Unless they are empty, scores (H, P) and hessians (H, P, P) get its derivatives, and by_draw (H, R) the
     log of each draw's term.
     """
-    latent, source, n_theta, n_latent = mixing.latent, mixing.basis, len(mixing.theta), len(mixing.link)
-    dimensions, size = len(mixing.shape), n_all - chain.skipped if len(scores) else 0
+    latent = mixing.latent
+    source = mixing.basis
+    n_theta = len(mixing.theta)
+    n_latent = len(mixing.link)
+    dimensions = len(mixing.shape)
+    size = n_all - chain.skipped if len(scores) else 0
     z, log_weight = np.empty((dimensions, LANES)), np.empty(LANES)
-    basis, jets = (
-        np.empty((1 + dimensions + mixing.traits.shape[1], LANES)),
-        np.ones((3 * n_latent + 2, LANES)),
-    )
-    coef, v, rows = np.zeros((n_all, LANES)), np.empty((alternative.shape[0], LANES)), np.empty((4, LANES))
-    mean, factor = np.empty((len(chain.curved), LANES)), np.empty((len(chain.slopes) + 1, LANES))
-    score, information = np.empty((size, LANES)), np.empty((size * (size + 1) // 2, LANES))
-    g, b = np.empty((n_latent, LANES)), np.empty((n_latent * (n_latent + 1) // 2, LANES))
-    share, first, second = np.empty(LANES), np.zeros(n_theta), np.zeros((n_theta, n_theta))
+    basis = np.empty((1 + dimensions + mixing.traits.shape[1], LANES))
+    jets = np.ones((3 * n_latent + 2, LANES))
+    coef = np.zeros((n_all, LANES))
+    v = np.empty((alternative.shape[0], LANES))
+    rows = np.empty((4, LANES))
+    mean = np.empty((len(chain.curved), LANES))
+    factor = np.empty((len(chain.slopes) + 1, LANES))
+    score = np.empty((size, LANES))
+    information = np.empty((size * (size + 1) // 2, LANES))
+    g = np.empty((n_latent, LANES))
+    b = np.empty((n_latent * (n_latent + 1) // 2, LANES))
+    share = np.empty(LANES)
+    first = np.zeros(n_theta)
+    second = np.zeros((n_theta, n_theta))
     for r in range(LANES):
         jets[3 * n_latent + 1, r] = -1.0
     for h in range(len(values)):
@@ -256,11 +267,9 @@ def mixed_sums(
                     total += share[r] * g[uint64(e), r]
                 first[a] = total + (kept * first[a] if block else 0.0)
                 for other in range(a + 1):
-                    at, row, total = (
-                        _pair(max(e, latent[other]), min(e, latent[other])),
-                        uint64(source[other]),
-                        0.0,
-                    )
+                    at = _pair(max(e, latent[other]), min(e, latent[other]))
+                    row = uint64(source[other])
+                    total = 0.0
                     for r in range(LANES):
                         total += share[r] * basis[row, r] * b[at, r]
                     second[a, other] = total + (kept * second[a, other] if block else 0.0)

@@ -63,11 +63,15 @@ def posterior_modes(
     vary. Each of those is the product of the three jets that its row of `products` lists.
     """
     dimensions, size = len(mixing.shape), len(products)
-    z, coef = np.empty((dimensions, 1 + dimensions)), np.empty((size, 1 + dimensions))
+    z = np.empty((dimensions, 1 + dimensions))
+    coef = np.empty((size, 1 + dimensions))
     basis = np.empty((1 + dimensions + mixing.traits.shape[1], 1 + dimensions))
-    jets, sums = np.ones((3 * len(mixing.link) + 2, 1 + dimensions)), np.empty((1 + size, size))
+    jets = np.ones((3 * len(mixing.link) + 2, 1 + dimensions))
+    sums = np.empty((1 + size, size))
     jets[-1].fill(-1.0)
-    gradient, step, zero = np.empty(dimensions), np.empty(dimensions), np.zeros(dimensions)
+    gradient = np.empty(dimensions)
+    step = np.empty(dimensions)
+    zero = np.zeros(dimensions)
     low, high = np.full(dimensions, -np.inf), np.full(dimensions, np.inf)
     for h in range(len(modes)):
         mode, hessian, height = modes[h], hessians[h], -np.inf

@@ -68,15 +68,17 @@ def simulate_paths(
     household's key, the step and the path, so two runs share their random numbers. With
     `shared_luck`, so do the paths. R is at most 1,024."""
     slots, lanes, (n_filters, n_levels) = len(alternative), tastes.coef.shape[2], feedback.centre.shape
-    level_of, centre, gate, multiplier = (
-        feedback.level_of,
-        feedback.centre,
-        feedback.gate,
-        feedback.multiplier,
-    )
+    level_of = feedback.level_of
+    centre = feedback.centre
+    gate = feedback.gate
+    multiplier = feedback.multiplier
     units, revenue, value = ledger.units, ledger.revenue, ledger.value
-    state, v = np.zeros((n_filters, n_levels + 1, lanes)), np.empty((slots, lanes))
-    top, total, lead, amount = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
+    state = np.zeros((n_filters, n_levels + 1, lanes))
+    v = np.empty((slots, lanes))
+    top = np.empty(lanes)
+    total = np.empty(lanes)
+    lead = np.empty(lanes)
+    amount = np.empty(lanes)
     bought, pick = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
     memory = 1
     for f in range(n_filters):
@@ -84,7 +86,9 @@ def simulate_paths(
     recent = np.empty((memory, lanes), np.int64)  # slots, in a ring
     for h in range(len(keys)):
         own = h if len(tastes.coef) > 1 else 0
-        coef, strength, gamma = tastes.coef[own], tastes.strength[own], tastes.gamma[own]
+        coef = tastes.coef[own]
+        strength = tastes.strength[own]
+        gamma = tastes.gamma[own]
         for f in range(n_filters):
             for k in range(n_levels):
                 for r in range(lanes):
@@ -151,7 +155,8 @@ def simulate_paths(
                     row = (done - back) % memory
                     for r in range(lanes):
                         j = recent[row, r]
-                        bought[r], amount[r] = level_of[f, alternative[j, i - back]], gate[f, j, i - back]
+                        bought[r] = level_of[f, alternative[j, i - back]]
+                        amount[r] = gate[f, j, i - back]
                 else:
                     t = feedback.span[f, h, 1] + done
                     for r in range(lanes):

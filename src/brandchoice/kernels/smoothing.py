@@ -115,5 +115,7 @@ def reference_gaps(
                     # On the kink, take the derivative on the side that γ can move to.
                     active = sign * (gap if gap != 0.0 else inward * slope) > 0.0
                     scale = sign if active else 0.0
-                    out[0, j, i], out[1, j, i], out[2, j, i] = scale * gap, scale * slope, scale * curve
+                    out[0, j, i] = scale * gap
+                    out[1, j, i] = scale * slope
+                    out[2, j, i] = scale * curve
             i += written

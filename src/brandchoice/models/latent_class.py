@@ -64,7 +64,8 @@ class LatentClassLogit(Mixture):
     may_run_away = True  # a class that never buys a brand is a finding, not a fault in the data
 
     def __init__(self, design: Design, model: LatentClass, settings: Settings) -> None:
-        self.title, self.model = f"Latent-class logit, {model.classes} classes", model
+        self.title = f"Latent-class logit, {model.classes} classes"
+        self.model = model
         self.traits = code_traits(model.household_formulas[0], design)
         own = _class_specific(design, model)
         check_count(model.classes * (sum(own) + len(self.traits)))
@@ -111,12 +112,16 @@ class LatentClassLogit(Mixture):
         return found
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
-        design, classes, weight = self.design, self._classes(theta, chunk), chunk.household_weight
+        design = self.design
+        classes = self._classes(theta, chunk)
+        weight = chunk.household_weight
         log_prior = self._log_prior(theta, chunk)
         posterior, values = normalised(log_prior + [chunk.per_household(logs) for _, _, logs in classes], 0)
-        prior, traits = np.exp(log_prior).T, np.column_stack([np.ones(len(weight)), chunk.traits])
+        prior = np.exp(log_prior).T
+        traits = np.column_stack([np.ones(len(weight)), chunk.traits])
         hessian, spread = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
-        scores, members = np.zeros((len(weight), len(theta))), slice(self.first_membership, None)
+        scores = np.zeros((len(weight), len(theta)))
+        members = slice(self.first_membership, None)
         for s, (index, (dynamic, p, logs)) in enumerate(zip(self.index, classes, strict=True)):
             mass, own = weight * posterior[s], theta[index]
             sums = column_sums(
@@ -131,7 +136,8 @@ class LatentClassLogit(Mixture):
             choosing = column_scores(
                 chunk, dynamic, chunk.residual(p), True, design.n_columns
             ) @ design.jacobian(own)
-            both, places = np.hstack([choosing, joining]), np.append(index, np.arange(len(theta))[members])
+            both = np.hstack([choosing, joining])
+            places = np.append(index, np.arange(len(theta))[members])
             hessian[np.ix_(places, places)] += both.T @ (both * mass[:, None])
             hessian[members, members] -= joining.T @ (joining * (weight * prior[:, s])[:, None])
             scores[:, places] += both * posterior[s][:, None]
@@ -158,10 +164,8 @@ class LatentClassLogit(Mixture):
     def starts(self, pilot: Pilot, random: np.random.Generator) -> list[Floats]:
         """The plain logit with each class pushed in a random direction, by a little or a lot."""
         linear = self.own & (np.arange(len(self.own)) < self.design.n_linear)
-        count, starts = (
-            self.model.starts or (10 * len(self.index) + 10 if len(self.index) > 1 else len(pilot.thetas)),
-            [],
-        )
+        count = self.model.starts or (10 * len(self.index) + 10 if len(self.index) > 1 else len(pilot.thetas))
+        starts = []
         for k in range(count):
             theta, origin = self.parameters.start, pilot.thetas[k % len(pilot.thetas)]
             size = (0.15, 0.4, 0.8)[k % 3] * linear * (len(self.index) > 1)
@@ -200,7 +204,8 @@ class LatentClassLogit(Mixture):
     def household_thetas(
         self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
     ) -> Floats:
-        lanes, places = np.arange(thetas.shape[1]), random.random((chunk.n_households, 1, 1))
+        lanes = np.arange(thetas.shape[1])
+        places = random.random((chunk.n_households, 1, 1))
         same = (thetas == thetas[:, :1]).all()
         below = np.dstack(
             [self.class_probabilities(t, chunk, past).cumsum(axis=1) for t in thetas.T[: 1 if same else None]]
@@ -216,7 +221,8 @@ class LatentClassLogit(Mixture):
         return probabilities
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
-        classes, logs = self._classes(theta, chunk), chunk.per_occasion(self._log_prior(theta, chunk))
+        classes = self._classes(theta, chunk)
+        logs = chunk.per_occasion(self._log_prior(theta, chunk))
         if conditional:
             logs += chunk.before_each(np.array([each[2] for each in classes]))
         for weight, own, (_, p, _) in zip(normalised(logs, 0)[0], theta[self.index], classes, strict=True):

@@ -28,7 +28,9 @@ def column_sums(
     chunk: Chunk, dynamic: Floats, p: Floats, log_chosen: Floats, weight: Floats, curved: Bools, size: int
 ) -> Evaluation:
     """The weighted log-likelihood by all columns. `hessian` holds half the information, for `by_theta`."""
-    score, information, spread = np.zeros(size), np.zeros((size, size)), np.zeros(size)
+    score = np.zeros(size)
+    information = np.zeros((size, size))
+    spread = np.zeros(size)
     spread[: size - len(curved)] = 1.0
     moments(
         chunk.static, dynamic, chunk.alternative, chunk.dense, p, chunk.chosen, weight, curved,

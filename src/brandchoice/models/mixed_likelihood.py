@@ -80,7 +80,8 @@ class MixedLogit(Mixture):
         by_draw: Floats | None = None,
     ) -> tuple[Floats, Floats, Floats]:
         """Each household's log-likelihood and, if asked for, its score and Hessian."""
-        mixing, values = self.layout.mixing(theta, chunk.traits), np.empty(chunk.n_households)
+        mixing = self.layout.mixing(theta, chunk.traits)
+        values = np.empty(chunk.n_households)
         shape = (len(values) * derivatives, len(mixing.theta))
         scores, hessians = np.empty(shape), np.empty((*shape, shape[1]))
         mixed_sums(
@@ -111,7 +112,8 @@ class MixedLogit(Mixture):
             theta, scores, hessians, layout.drift(hessians) if drift is None else drift
         )
         scores *= weight[:, None]
-        hessian, spread = np.tensordot(weight, hessians, 1), self._spread(theta, chunk, dynamic)
+        hessian = np.tensordot(weight, hessians, 1)
+        spread = self._spread(theta, chunk, dynamic)
         return Evaluation(float(weight @ values), scores.sum(axis=0), hessian, spread), scores
 
     def _values(self, theta: Floats, chunk: Chunk, replicates: Iterable[int]) -> Floats:
@@ -168,11 +170,10 @@ class MixedLogit(Mixture):
         layout, theta = self.layout, self.parameters.start
         middle, units = plain.copy(), units.copy()
         if layout.scale is not None:
-            scale, others = (
-                max(abs(plain[layout.scale]), 0.1 * units[layout.scale]),
-                slice(self.design.n_linear),
-            )
-            middle[others], units[others] = middle[others] / scale, units[others] / scale
+            scale = max(abs(plain[layout.scale]), 0.1 * units[layout.scale])
+            others = slice(self.design.n_linear)
+            middle[others] = middle[others] / scale
+            units[others] = units[others] / scale
             middle[layout.scale], units[layout.scale] = scale, 0.5 * scale
         for q, e in enumerate(layout.random):
             size = max(abs(middle[e]), 0.1 * units[e])
@@ -196,7 +197,9 @@ class MixedLogit(Mixture):
     def household_thetas(
         self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
     ) -> Floats:
-        layout, centre, same = self.layout, thetas.mean(axis=1), (thetas == thetas[:, :1]).all()
+        layout = self.layout
+        centre = thetas.mean(axis=1)
+        same = (thetas == thetas[:, :1]).all()
         z = random.normal(size=(chunk.n_households, len(layout.random), thetas.shape[1] if same else 1))
         if past is not None:
             drawn, weights = self._posterior_draws(centre, past, USUAL_DRAWS)

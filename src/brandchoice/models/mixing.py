@@ -153,10 +153,8 @@ class Layout:
     def mixing(self, theta: Floats, traits: Floats) -> draws.Mixing:
         """θ is followed by Q zeros, κ, that add κ·z to the log-likelihood, for `sliding`."""
         count = len(self.random)
-        latent, basis = (
-            np.append(self.latent, [self.n_latent] * count),
-            np.append(self.basis, 1 + np.arange(count)),
-        )
+        latent = np.append(self.latent, [self.n_latent] * count)
+        basis = np.append(self.basis, 1 + np.arange(count))
         return draws.Mixing(
             np.append(theta, np.zeros(count)), latent, basis, self.shape, np.append(self.link, 0), traits
         )

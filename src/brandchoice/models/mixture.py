@@ -20,7 +20,8 @@ class Mixture(Likelihood):
         chunk = self.design.pack(grid, trait_values(self.traits, self.design, grid))
         varies = chunk.weight != chunk.per_occasion(chunk.household_weight)
         if varies.any():
-            panel, occasion = grid.sample.panel, int(grid.modelled(grid.occasion)[varies.argmax()])
+            panel = grid.sample.panel
+            occasion = int(grid.modelled(grid.occasion)[varies.argmax()])
             raise BrandChoiceError(
                 f"The weights in `{panel.roles.weight}` vary within a household (see "
                 f"{panel.place(occasion)}). This model weights whole households, so give each one weight."

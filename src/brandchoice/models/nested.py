@@ -70,7 +70,8 @@ class NestedLogit(Likelihood):
             self.nest_of[alternatives] = m
 
     def _shares(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> _Shares:
-        v, nest = utility(chunk, dynamic, self.design.coefficients(theta)), self.nest_of[chunk.alternative]
+        v = utility(chunk, dynamic, self.design.coefficients(theta))
+        nest = self.nest_of[chunk.alternative]
         within, surprise = np.empty((2, len(theta) - self.first, *v.shape))
         for m, scale in enumerate(theta[self.first :]):
             inside = nest == m
@@ -94,7 +95,8 @@ class NestedLogit(Likelihood):
         shares, weight = self._shares(theta, chunk, dynamic), chunk.weight
         columns = np.concatenate([dynamic, shares.surprise])
         curved = np.append(self.design.curved, np.ones(len(shares.within), np.bool_))
-        size, residual = self.design.n_columns + len(shares.within), chunk.residual(shares.p)
+        size = self.design.n_columns + len(shares.within)
+        residual = chunk.residual(shares.p)
         sums = column_sums(chunk, columns, shares.p, shares.log_chosen, weight, curved, size)
         nest = self.nest_of[chunk.alternative]
         chosen_nest = nest[chunk.chosen, np.arange(len(weight))]

@@ -43,7 +43,8 @@ def laplace(
     span = np.column_stack([begin, end if first is None else np.minimum(end, begin + first)])
     modes = np.empty((len(span), len(layout.random)))
     hessians = np.empty((*modes.shape, modes.shape[1]))
-    mixing, products = layout.mixing(theta, chunk.traits), layout.chain.values[layout.varying]
+    mixing = layout.mixing(theta, chunk.traits)
+    products = layout.chain.values[layout.varying]
     posterior_modes(base, np.ascontiguousarray(x.T), chunk.chosen, span, mixing, products, modes, hessians)
     diagonal = np.einsum("hqq->hq", hessians)
     diagonal *= 1 + 1e-9  # keeps it definite at the extreme values that a line search may try

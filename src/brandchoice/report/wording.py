@@ -23,7 +23,8 @@ def sample_sentence(fit: Fit) -> str:
         text += f" The warm-up is each household's first {counted(specification.warmup, 'purchase')}."
     if specification.period:
         first, last = specification.period
-        first, last = "the start" if first is None else first, "the end" if last is None else last
+        first = "the start" if first is None else first
+        last = "the end" if last is None else last
         text += f" The period is {first} to {last}."
     if fit.n_without_warmup and any(term.needs_warmup for term in design.formula.history):
         text += (

@@ -56,7 +56,8 @@ def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: st
     if level is None:
         return expression.evaluate(grid.current)
     name = expression.tree.value
-    variable, known = grid.sample.variable(name, category=True), survey.levels[expression.label]
+    variable = grid.sample.variable(name, category=True)
+    known = survey.levels[expression.label]
     codes = grid.values(variable, modelled=True)
     folded = [each.casefold() for each in variable.levels or ()]
     unseen = ~np.isin(folded, [each.casefold() for each in known])
@@ -96,7 +97,8 @@ def code_features(formula: Formula, survey: Survey, base: str, constants: bool) 
         """Whether the model holds this product already, or it cancels out of the choice."""
         if frozenset(rest) in present:
             return True
-        names, ordinary = set(_columns(rest)), all(isinstance(factor, Expression) for factor in rest)
+        names = set(_columns(rest))
+        ordinary = all(isinstance(factor, Expression) for factor in rest)
         return ordinary and (
             names <= set(survey.by_occasion) or (constants and names <= set(survey.by_alternative))
         )

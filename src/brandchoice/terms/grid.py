@@ -82,7 +82,8 @@ class Grid:
 
     def from_anchor(self) -> "Grid":
         """With everything after the warm-up modelled."""
-        anchor, span = self.sample.anchor[self.households], self.sample.span[self.households]
+        anchor = self.sample.anchor[self.households]
+        span = self.sample.span[self.households]
         return self if (anchor == span[:, 1]).all() else self._spanning(anchor, span[:, 2])
 
     def earlier(self) -> "Grid | None":
@@ -139,7 +140,8 @@ class Grid:
     @cached_property
     def _layout(self) -> tuple[Ints, Ints, bool]:
         panel, n_alternatives = self.sample.panel, self.n_alternatives
-        first, end = panel.offer_start[self.occasion], panel.offer_start[self.occasion + 1]
+        first = panel.offer_start[self.occasion]
+        end = panel.offer_start[self.occasion + 1]
         sizes = end - first
         if sizes.min() == n_alternatives:
             slots = np.arange(n_alternatives, dtype=np.uint16)[:, None]
@@ -149,7 +151,8 @@ class Grid:
         slot = panel.offer_alternative[offers] if dense else offers - np.repeat(first, sizes)
         shape = (n_alternatives if dense else sizes.max(), len(first))
         place = (slot, np.repeat(np.arange(len(first)), sizes))
-        offer, alternative = np.full(shape, first), np.full(shape, n_alternatives, np.uint16)
+        offer = np.full(shape, first)
+        alternative = np.full(shape, n_alternatives, np.uint16)
         offer[place], alternative[place] = offers, panel.offer_alternative[offers]
         return offer, alternative, bool(dense)
 

@@ -38,7 +38,8 @@ def code_traits(formula: Formula, design: Design) -> list[Trait]:
 
 def trait_values(traits: list[Trait], design: Design, grid: Grid) -> Floats:
     """(H, T)."""
-    table, owner = np.empty((len(grid.span), len(traits))), grid.modelled(grid.owner)
+    table = np.empty((len(grid.span), len(traits)))
+    owner = grid.modelled(grid.owner)
     for column, trait in zip(table.T, traits, strict=True):
         if isinstance(trait.feature.history, InitialShare):
             column[:] = trait.feature.history.shares(grid)[:, trait.alternative]

@@ -62,14 +62,13 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
 
     names = ranked_names(lines, recipe.alternatives)
     rank = pl.col("name").replace_strict(names, range(len(names)), default=len(names), return_dtype=pl.Int64)
-    lines, named = lines.with_columns(alternative=rank), pl.col("alternative") < len(names)
+    lines = lines.with_columns(alternative=rank)
+    named = pl.col("alternative") < len(names)
     if recipe.alternatives.rest == "drop":
         lines = audit.keep(lines, named, "not among the top alternatives")
     products = products.with_columns(alternative=rank).filter(named)
-    members, baskets = (
-        products.select("product", "alternative"),
-        occasions(lines, receipts.mixed_baskets, audit),
-    )
+    members = products.select("product", "alternative")
+    baskets = occasions(lines, receipts.mixed_baskets, audit)
     if baskets["alternative"].n_unique() < 2:
         raise BrandChoiceError("Fewer than two alternatives are ever bought. Widen `keep`, or change `by`.")
 

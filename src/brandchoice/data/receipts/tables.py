@@ -54,7 +54,8 @@ class Rows:
     def amounts(self, name: str) -> pl.Series:
         """Numbers, with null for an empty cell."""
         column = self.column(name)
-        present, values = np.flatnonzero(~is_missing(column.values)), np.full(len(self), np.nan)
+        present = np.flatnonzero(~is_missing(column.values))
+        values = np.full(len(self), np.nan)
         if len(present):
             values[present] = numbers(column.take(present))
         return pl.Series(values, nan_to_null=True)
