@@ -377,3 +377,13 @@ def test_long_histories_give_the_errors_of_known_coefficients():
         own.std() / np.sqrt([30, 60]), rel=0.04
     )
     assert fit.details["draws"] == 128
+
+
+def test_a_weakly_identified_censored_normal_still_has_an_estimate():
+    random = np.random.default_rng(5)
+    size = {"households": random.integers(40, 150), "length": random.integers(6, 20)}
+    data = plain.toy(5, **size, tastes=random.choice([0, 0.5, 1.2]), beta=random.choice([0, 2.5]))
+    model = bc.Mixed({"price": "negative lognormal", "feat": "censored normal"})
+    fit = bc.fit(data.panel(), "price + feat + loyalty()", model=model)
+    assert fit.log_likelihood > bc.fit(data.panel(), "price + feat + loyalty()").log_likelihood
+    assert abs(fit.coef["feat"] - 0.5) < 2 * fit.se["feat"] < 1

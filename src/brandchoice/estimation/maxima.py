@@ -101,8 +101,13 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
     if point.status == "runaway" and likelihood.may_run_away:
         unbounded = running_away(point)
     elif point.status in ("runaway", "unfinished"):
-        if best:
+        if best and likelihood.concave:
             check_finite(parameters, point)
+        if best:
+            raise BrandChoiceError(
+                f"The search found no maximum: {listing(compress(parameters.names, running_away(point)))} kept "
+                "moving while the fit hardly improved. The data say too little about that. Use a simpler model."
+            )
         return None
     total = yield partial(_WithMeat.of, likelihood, theta, errors != "robust")
     evaluation = likelihood.finish(theta, total.sums)

@@ -8,7 +8,7 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import Job, Point, Problem, ascend
 from brandchoice.estimation.search import Peak
-from brandchoice.kernels.draws import LANES
+from brandchoice.kernels.draws import CENSORED, LANES
 from brandchoice.models.mixed_likelihood import MixedLogit, power_of_two
 
 SIMULATION_ERROR = 0.35  # the aim for the log-likelihood's standard deviation between sets of draws
@@ -95,6 +95,9 @@ def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak) -> Peak:
         point = problem.solve(ascend(fine, theta, *bounds, tally.weight, near, patience=6))
         found = Peak(point, peak.hits, fine, {"draws": draws})
         anchor, theta = theta, likelihood.layout.with_positive_spreads(point.theta)
+        if not point.exact and CENSORED in likelihood.layout.link and not likelihood.by_scores:
+            likelihood = likelihood.with_outer_product()  # the kink's noise has swamped a weak curvature
+            continue
         if point.status == "runaway":
             break
         if not _near(anchor, found, 16 * unit):

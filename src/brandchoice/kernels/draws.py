@@ -109,7 +109,14 @@ def link_draws(mixing: Mixing, h: int, z: Floats, basis: Floats, jets: Floats) -
             jets[row, r] += size * basis[source, r]
     for e in range(len(mixing.link)):
         if mixing.link[e] == CENSORED:
+            # The kink has curvature that no single draw sees, so it is spread over half a standard deviation.
+            variance = 1e-200
+            for a in range(len(mixing.theta)):
+                if mixing.latent[a] == e and 1 <= mixing.basis[a] <= dimensions:
+                    variance += mixing.theta[a] ** 2
+            width = 0.5 * math.sqrt(variance)
             for r in range(lanes):
+                jets[3 * e + 2, r] = max(0.0, 1.0 - abs(jets[3 * e, r]) / width) / width
                 jets[3 * e + 1, r] = 1.0 if jets[3 * e, r] > 0.0 else 0.0
                 jets[3 * e, r] *= jets[3 * e + 1, r]
         elif mixing.link[e] != IDENTITY:

@@ -31,6 +31,7 @@ class MixedLogit(Mixture):
 
     title = "Mixed logit"
     offers_per_chunk = 10_000
+    by_scores = False  # the outer product of the scores stands in for the Hessian
 
     def __init__(self, layout: Layout, asked_draws: int | None, n_starts: int | None, seed: int) -> None:
         super().__init__(layout.design, layout.parameters)
@@ -42,6 +43,11 @@ class MixedLogit(Mixture):
     def using(self, draws: int, anchor: Floats | None = None) -> "MixedLogit":
         other = copy(self)
         other.draws, other.anchor = draws, np.empty(0) if anchor is None else anchor
+        return other
+
+    def with_outer_product(self) -> "MixedLogit":
+        other = copy(self)
+        other.by_scores = True
         return other
 
     def _proposal(
@@ -111,6 +117,8 @@ class MixedLogit(Mixture):
         scores, hessians = layout.sliding(
             theta, scores, hessians, layout.drift(hessians) if drift is None else drift
         )
+        if self.by_scores:
+            hessians = -scores[:, :, None] * scores[:, None]
         scores *= weight[:, None]
         hessian = np.tensordot(weight, hessians, 1)
         spread = self._spread(theta, chunk, dynamic)

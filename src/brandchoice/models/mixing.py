@@ -137,7 +137,7 @@ class Layout:
             [column, *rows(e, by, by), by, by]
             for e, column in linear
             for by in factors(e)
-            if self.link[by] in (1, 2)
+            if self.link[by] != draws.IDENTITY
         ]
         mixed = [(column, rows(e, by), by, gamma) for column, e, gamma in design.slopes for by in factors(e)]
         mixed += [(column, rows(e), gamma, other) for column, e, gamma, other in design.curves]
