@@ -5,6 +5,7 @@ Cells are seconds. The first row, a plain logit, is the floor to judge the other
 
 import contextlib
 import io
+import signal
 import sys
 import tempfile
 import time
@@ -17,6 +18,7 @@ from harness import header, row
 import brandchoice as bc
 from brandchoice.cli.main import run
 
+PATIENCE = 6  # seconds
 # households, purchases, brands, variables, brands that each store stocks
 SHAPES = {
     "small": (100, 15, 4, 3, 4),
@@ -94,12 +96,25 @@ def tasks(frame, mix, folder):
     }
 
 
+def give_up(*_):
+    raise TimeoutError
+
+
 def cell(task):
+    if not task:
+        return ""
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE)
     start = time.perf_counter()
     try:
-        return "" if not task else (task(), f"{time.perf_counter() - start:.2f}")[1]
+        task()
     except bc.BrandChoiceError:
         return "refused"
+    except TimeoutError:
+        return f"over {PATIENCE}"
+    finally:
+        signal.alarm(0)
+    return f"{time.perf_counter() - start:.2f}"
 
 
 if __name__ == "__main__":

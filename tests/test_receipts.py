@@ -136,3 +136,20 @@ def test_a_bad_recipe_is_explained(tmp_path, changes, message):
     receipts.as_parquet(tmp_path)
     with pytest.raises(bc.BrandChoiceError, match=message):
         prepared(tmp_path, **changes)
+
+
+def test_ids_match_however_a_spreadsheet_wrote_them(tmp_path):
+    receipts.as_parquet(tmp_path)
+    receipts.TABLES["till"].with_columns(pl.col("shop", "ticket").cast(float)).write_csv(
+        tmp_path / "till.csv"
+    )
+    assert prepared(tmp_path, receipts={"file": "till.csv"}).to_frame().equals(prepared(tmp_path).to_frame())
+
+
+def test_a_line_with_no_spend_is_pointed_out_and_not_dropped(tmp_path):
+    receipts.as_parquet(tmp_path)
+    receipts.TABLES["till"].with_columns(pl.col("amount").replace(3.5, None)).write_parquet(
+        tmp_path / "till.parquet"
+    )
+    with pytest.raises(bc.BrandChoiceError, match="column `amount`, row 4: an empty cell"):
+        prepared(tmp_path)

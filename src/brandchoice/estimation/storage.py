@@ -114,7 +114,7 @@ def load(path: PathLike) -> Fit:
             raise BrandChoiceError(f"it has format version {version}, so it needs a newer brandchoice")
         return _rebuild(msgspec.json.decode(text, type=_File), Path(path).expanduser().resolve())
     except (ValueError, RecursionError) as error:
-        raise BrandChoiceError(f"Can't open {path} as a saved fit: {str(error).rstrip('.')}.") from error
+        raise BrandChoiceError(f"Can't open {path} as a saved fit: {error}") from error
 
 
 def _rebuild(content: _File, path: Path) -> Fit:

@@ -3,10 +3,12 @@
 from datetime import date
 from typing import SupportsInt
 
+import numpy as np
 import polars as pl
 
 from brandchoice.data.alternatives import MAX_ALTERNATIVES
 from brandchoice.data.names import fold, natural_key
+from brandchoice.data.numbers import numbers
 from brandchoice.data.receipts.recipe import Alternatives, Receipts, Recipe, Value
 from brandchoice.data.receipts.tables import Rows, Source, week_of
 from brandchoice.errors import BrandChoiceError, unknown
@@ -95,7 +97,7 @@ def category_lines(source: Source, section: Receipts, products: pl.DataFrame, au
         else rows.weeks(str(section.week), section)
     )
     weeks = rows.weeks(section.week, section) if section.week else week_of(times, section.week_starts)
-    spend = rows.amounts(section.spend)
+    spend = pl.Series(numbers(rows.column(section.spend)))
     lines = pl.DataFrame(
         {name: rows.ids(column) for name, column in keys.items()}
         | {
@@ -104,9 +106,7 @@ def category_lines(source: Source, section: Receipts, products: pl.DataFrame, au
             "week": weeks,
             "spend": spend,
             "paid": sum((rows.amounts(column).fill_null(0) for column in section.add_to_price), spend),
-            "quantity": rows.amounts(section.quantity)
-            if section.quantity
-            else pl.ones(len(rows), eager=True),
+            "quantity": numbers(rows.column(section.quantity)) if section.quantity else np.ones(len(rows)),
         }
     )
     lines = audit.keep(

@@ -14,6 +14,7 @@ from brandchoice.files import PathLike, read_text
 
 LARGEST_RECIPE = 1_000_000  # bytes
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+Name = Annotated[str, Meta(min_length=1)]
 Value = str | int | float | bool
 
 
@@ -22,15 +23,15 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 
 class Receipts(Section, frozen=True):
-    file: str
-    household: str
-    product: str
-    spend: str
-    quantity: str | None = None
-    basket: str | None = None
-    store: str | None = None
-    time: str | None = None
-    week: str | None = None
+    file: Name
+    household: Name
+    product: Name
+    spend: Name
+    quantity: Name | None = None
+    basket: Name | None = None
+    store: Name | None = None
+    time: Name | None = None
+    week: Name | None = None
     add_to_price: list[str] = field(default_factory=list)
     week_starts: Weekday = "monday"
     date_format: str | None = None
@@ -38,8 +39,8 @@ class Receipts(Section, frozen=True):
 
 
 class Products(Section, frozen=True):
-    file: str
-    product: str
+    file: Name
+    product: Name
     keep: dict[str, Value | list[Value]] = field(default_factory=dict)
 
 
@@ -51,14 +52,14 @@ class Alternatives(Section, frozen=True):
 
 
 class StoreWeeks(Section, frozen=True):
-    file: str
-    product: str
-    week: str
-    store: str | None = None
+    file: Name
+    product: Name
+    week: Name
+    store: Name | None = None
 
 
 class Prices(StoreWeeks, frozen=True, kw_only=True):
-    price: str
+    price: Name
 
 
 class Promotions(StoreWeeks, frozen=True, kw_only=True):

@@ -13,6 +13,7 @@ from brandchoice.data.column import Column, is_missing
 from brandchoice.data.dates import dates_if_any
 from brandchoice.data.names import find
 from brandchoice.data.numbers import numbers
+from brandchoice.data.ordering import plain_ids
 from brandchoice.data.receipts.recipe import Receipts, Weekday
 from brandchoice.data.sources import load
 from brandchoice.data.table import RowNumbers
@@ -25,8 +26,8 @@ def as_id(values: pl.Series) -> pl.Series:
     """Ids as text, so that tables match however each stores them. Missing ones are null."""
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object, pl.Duration):
         raise BrandChoiceError(f"`{values.name}` has the type {values.dtype}. Give numbers or text.")
-    text = values.cast(pl.String).str.strip_chars()
-    text = text.str.strip_suffix(".0") if values.dtype.is_float() else text
+    text = values.cast(pl.String)
+    text = text if values.dtype.is_integer() else plain_ids(text.str.strip_chars())
     return text.set(pl.Series(is_missing(text)), None)
 
 
