@@ -104,9 +104,10 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
         if best and likelihood.concave:
             check_finite(parameters, point)
         if best:
+            drifting = listing(compress(parameters.names, running_away(point)))
             raise BrandChoiceError(
-                f"The search found no maximum: {listing(compress(parameters.names, running_away(point)))} kept "
-                "moving while the fit hardly improved. The data say too little about that. Use a simpler model."
+                f"The search found no maximum: {drifting} kept moving while the fit hardly improved. "
+                "The data say too little about that. Use a simpler model."
             )
         return None
     total = yield partial(_WithMeat.of, likelihood, theta, errors != "robust")
