@@ -1,8 +1,8 @@
 """Branch and bound over the smoothing constants, to prove that no parameters beat the best fit."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise, product
-from math import prod
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from brandchoice.terms.loyalty import Loyalty
 GAP = 0.01
 MOST_TERMS = 3
 MOST_BOXES = 20_000
+FIRST_WIDTH = 0.8  # of a span, in log(1 - γ + 1/T)
 NARROWEST = 2.0**-24
+SHRINKAGE = 16  # of the slack when a span is halved: usually 8, and seldom more than this
 
 
 def obstacle(likelihood: Likelihood) -> str | None:
@@ -57,8 +59,12 @@ class Box:
     signs: tuple[float, ...]
 
     @property
-    def volume(self) -> float:
-        return prod(high - low for low, high in self.spans)
+    def widths(self) -> Floats:
+        return np.array([high - low for low, high in self.spans])
+
+    def holds(self, places: list[float], signs: tuple[float, ...]) -> bool:
+        inside = (low <= place <= high for (low, high), place in zip(self.spans, places, strict=True))
+        return signs == self.signs and all(inside)
 
     def halves(self, term: int) -> list["Box"]:
         low, high = self.spans[term]
@@ -121,12 +127,11 @@ class _Proof:
         def done(point: Point) -> bool:
             if dual_bound(point) <= target:
                 return True
-            if last_try:
-                return point.reach < ROUGH
+            # On a large panel even a tiny step is worth more than the gap, and splitting can't cure that.
+            if point.reach < ROUGH and point.rise < self.tolerance / 10:
+                return True
             # Splitting is always safe, so there is no need to finish a climb that is bound for too high.
-            return (
-                point.reach < ROUGH or (point.value if point.reach < 2 else point.evaluation.value) > target
-            )
+            return not last_try and (point.value if point.reach < 2 else point.evaluation.value) > target
 
         start = relaxed.start_from(self._start(box))
         weight = self.problem.tally.weight
@@ -136,11 +141,14 @@ class _Proof:
         return self.findings.best.value + self.tolerance
 
     def run(self) -> float:
-        cuts = list(pairwise(np.linspace(0, 1, 5 if len(self.axes) == 1 else 3).tolist()))
-        boxes = [Box(spans, signs) for signs in self.rests for spans in product(cuts, repeat=len(self.axes))]
+        counts = [math.ceil(axis.length / (FIRST_WIDTH * len(self.axes))) for axis in self.axes]
+        cuts = [list(pairwise(np.linspace(0, 1, count + 1).tolist())) for count in counts]
+        boxes = [Box(spans, signs) for signs in self.rests for spans in product(*cuts)]
         bound, spent = -np.inf, 0
         while boxes:
-            self.problem.progress.show("Proving the best", 1 - sum(b.volume for b in boxes) / len(self.rests))
+            self.problem.progress.show(
+                "Proving the best", 1 - sum(b.widths.prod() for b in boxes) / len(self.rests)
+            )
             spent += len(boxes)
             last_try = spent + 2 * len(boxes) > MOST_BOXES or min(map(_widest, boxes)) < NARROWEST
             solved = self.problem.run(self._bound(box, last_try) for box in boxes)
@@ -150,9 +158,33 @@ class _Proof:
                 if last_try or dual_bound(point) <= self._target():
                     bound = max(bound, dual_bound(point))
                 else:
-                    remaining += box.halves(_term_to_split(box, relaxed, point))
+                    remaining += self._pieces(box, self._sizes(box, relaxed, point), point.value)
             boxes = remaining
         return min(0.0, bound)
+
+    def _sizes(self, box: Box, relaxed: Relaxation, point: Point) -> Floats:
+        """Each term's slack, up to a common factor, if its span had a width of 1."""
+        coef, sizes = relaxed.basis @ point.theta, []
+        for axis, span, block in zip(self.axes, box.spans, relaxed.blocks, strict=True):
+            per_beta = axis.speed(axis.gamma(sum(span) / 2)) / axis.length if axis.counted else 1.0
+            sizes.append(abs(coef[block.start]) / per_beta)
+        return np.maximum(sizes, 1e-4 * max(sizes) + 1e-300)
+
+    def _pieces(self, box: Box, sizes: Floats, value: float) -> list[Box]:
+        """Halves the term with most slack, and goes on around the best fit while that looks needed."""
+        best, pieces = self.findings.best, []
+        places = [axis.place(best.theta[axis.position]) for axis in self.axes]
+        signs = tuple(np.copysign(1.0, best.theta[self.coefficients]).tolist())
+        slack = value - best.value
+        for _ in range(8):
+            halves = box.halves(int(np.argmax(sizes * box.widths**3)))
+            slack /= SHRINKAGE
+            holding = [half for half in halves if half.holds(places, signs)]
+            if not (holding and slack > self.tolerance and _widest(box) > 256 * NARROWEST):
+                return pieces + halves
+            box = holding[0]
+            pieces += [half for half in halves if half is not box]
+        return [*pieces, box]
 
     def _look_for_better(self, solved: list[tuple[Relaxation, Point]]) -> None:
         """A narrow box that stays above the best fit may hold a maximum that the search missed."""
@@ -167,13 +199,3 @@ class _Proof:
 
 def _widest(box: Box) -> float:
     return max(high - low for low, high in box.spans)
-
-
-def _term_to_split(box: Box, relaxed: Relaxation, point: Point) -> int:
-    """The widest term, with preference for those that the relaxed fit uses: only they add slack."""
-    used = [point.theta[block].any() for block in relaxed.blocks]
-    return int(
-        np.argmax(
-            [(high - low) * (1 if u else 1 / 64) for (low, high), u in zip(box.spans, used, strict=True)]
-        )
-    )

@@ -75,8 +75,9 @@ class Relaxation:
         for each, side, (prepared, _) in zip(self.design.dynamic, self.sides, chunk.prepared, strict=True):
             assert isinstance(each.term, Loyalty)
             gammas = [float(self.held[at]) for at in each.gammas]
+            smoother = each.term.started(prepared, gammas).centred()  # smaller numbers have tighter bounds
             # t(t - h) is never positive, so a positive δ is flattered by the lower bound.
-            each.term.started(prepared, gammas).run(side.a, side.b, columns[each.rows], side.sign < 0)
+            smoother.run(side.a, side.b, columns[each.rows], side.sign < 0)
         return linear_logit(chunk, columns, self.basis @ theta, self.curved)
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:

@@ -162,6 +162,13 @@ class Filter:
         span = np.column_stack([self.anchor, self.span[:, 1:]])
         return replace(self, span=span, initial=initial, initial_slope=0.0)
 
+    def centred(self) -> "Filter":
+        """The same filter less what all levels have in common, which cancels out of every choice."""
+        if self.level_of[:-1].max() == len(self.centre):  # an alternative without a level isn't shifted
+            return self
+        shift = (1 - self.centre.sum()) / len(self.centre)
+        return replace(self, centre=self.centre + shift, initial=self.initial - shift * self.damping)
+
     def delayed(self, lag: int) -> "Filter":
         """The same filter, fed each purchase `lag` - 1 steps late, and none from before its start."""
         source = np.arange(len(self.bought)) - (lag - 1)
