@@ -107,6 +107,16 @@ def test_elasticities_and_lifts_match_differences_of_predictions(name, given):
         )
     expected = total("b2", "feat", 1.0) / total("b2", "feat", 0.0) - 1
     np.testing.assert_allclose(fit.lifts("feat", **options).filter(changed="b2")["lift"], expected, atol=1e-9)
+    own = fit.lifts("feat", cross=False, **options).filter(changed="b2", alternative="b2")
+    np.testing.assert_allclose(own["lift"], expected[2:3], atol=1e-9)
+
+
+@pytest.mark.parametrize("run", ["short", "long"])
+def test_own_elasticities_are_the_diagonal(cracker_fit, run):
+    whole = cracker_fit.elasticities(run=run, periods=8).filter(pl.col("changed") == pl.col("alternative"))
+    own = cracker_fit.elasticities(run=run, periods=8, cross=False)
+    assert own[:, :2].equals(whole[:, :2])
+    np.testing.assert_allclose(own[:, 2:], whole[:, 2:], rtol=1e-5)
 
 
 def test_elasticities_with_sparse_choice_sets():

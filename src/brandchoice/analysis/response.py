@@ -30,6 +30,7 @@ def elasticities(
     column: str = "price",
     *,
     run: Run = "short",
+    cross: bool = True,
     panel: Panel | None = None,
     given: Given = "history",
     periods: int = 52,
@@ -38,6 +39,7 @@ def elasticities(
     """The percent change in each alternative's share, per percent change in one brand's `column`.
 
     The short run holds the past as it was. The long run is `periods` purchases into a lasting change.
+    `cross=False` keeps only each brand's effect on itself, which suits hundreds of brands.
     """
     # Simulated shares need a step that shows above their noise.
     down, up = (0.0, 1e-6) if run == "short" else (-0.05, 0.05)
@@ -46,8 +48,8 @@ def elasticities(
         return np.log(shares[1] / shares[0]) / (up - down)
 
     edits: list[Edit] = [{"scale": np.exp(down)}, {"scale": np.exp(up)}]
-    value, error = _effect(fit, column, edits, elasticity, run, panel, given, periods, seed)
-    return with_interval(_pairs(fit, "changed", "alternative"), "elasticity", value, error)
+    value, error = _effect(fit, column, edits, elasticity, run, cross, panel, given, periods, seed)
+    return with_interval(_pairs(fit, "changed", "alternative", cross), "elasticity", value, error)
 
 
 def lifts(
@@ -55,6 +57,7 @@ def lifts(
     column: str,
     *,
     run: Run = "short",
+    cross: bool = True,
     panel: Panel | None = None,
     given: Given = "history",
     periods: int = 52,
@@ -65,13 +68,17 @@ def lifts(
     def lift(shares: Floats) -> Floats:
         return np.array([shares[1] / shares[0] - 1, *shares])
 
-    value, error = _effect(fit, column, [{"to": 0.0}, {"to": 1.0}], lift, run, panel, given, periods, seed)
-    table = with_interval(_pairs(fit, "changed", "alternative"), "lift", value[0], error[0])
+    value, error = _effect(
+        fit, column, [{"to": 0.0}, {"to": 1.0}], lift, run, cross, panel, given, periods, seed
+    )
+    table = with_interval(_pairs(fit, "changed", "alternative", cross), "lift", value[0], error[0])
     return table.with_columns(share_without=value[1].ravel(), share_with=value[2].ravel())
 
 
-def _pairs(fit: Fit, first: str, second: str) -> dict[str, pl.Series]:
+def _pairs(fit: Fit, first: str, second: str, cross: bool = True) -> dict[str, pl.Series]:
     names, count = pl.Series(fit.alternatives), len(fit.alternatives)
+    if not cross:
+        return {first: names, second: names}
     return {
         first: names.gather(np.arange(count * count) // count),
         second: names.gather(np.arange(count * count) % count),
@@ -84,17 +91,21 @@ def _effect(
     edits: list[Edit],
     measure: Callable[[Floats], Floats],
     run: Run,
+    cross: bool,
     panel: Panel | None,
     given: Given,
     periods: int,
     seed: int,
 ) -> tuple[Floats, Floats]:
-    """`measure` of the shares (edit, brand changed, alternative), and its standard error."""
+    """`measure` of the shares (edit, brand changed, alternative), and its standard error.
+
+    Without `cross`, the last axis has only the brand changed.
+    """
     if run not in ("short", "long"):
         raise unknown("run called", run, ("short", "long"))
     setting, column = Setting.of(fit, panel, given), model_column(fit, column)
     if run == "short":
-        return _short_run(setting, [Change(column, (), **edit) for edit in edits], measure)
+        return _short_run(setting, [Change(column, (), **edit) for edit in edits], measure, cross)
     measured = []
     for for_errors in (False, True):
         market = Market(
@@ -106,7 +117,8 @@ def _effect(
             [[market.run([Change(column, b, **edit)])[0, late].sum(axis=0) for b in brands] for edit in edits]
         )
         with np.errstate(invalid="ignore", divide="ignore"):
-            measured.append(measure(units / units.sum(axis=2, keepdims=True)))
+            shares = units / units.sum(axis=2, keepdims=True)
+            measured.append(measure(shares if cross else np.einsum("ekkr->ekr", shares)[:, :, None]))
     return measured[0][..., 0], measured[1].std(axis=-1)
 
 
@@ -118,7 +130,7 @@ def _needs_choices(setting: Setting) -> None:
 
 
 def _short_run(
-    setting: Setting, changes: list[Change], measure: Callable[[Floats], Floats]
+    setting: Setting, changes: list[Change], measure: Callable[[Floats], Floats], cross: bool
 ) -> tuple[Floats, Floats]:
     _needs_choices(setting)
     likelihood, column = setting.fit.likelihood, changes[0].column
@@ -135,22 +147,28 @@ def _short_run(
 
         def sums(theta: Floats) -> Floats:
             typical, count = likelihood.typical_theta(theta), len(design.alternatives)
-            total = np.zeros((1 + len(real), count, count))
+            total = np.zeros((1 + len(real), count, count if cross else 1))
             before, *after = (design.feature_values(each, typical, touched) for each in chunks)
             moves = [[new - old for new, old in zip(each, before, strict=True)] for each in after]
             for component in scene.components(theta):
                 own = component.theta[..., touched]
                 slopes = own if own.ndim == 1 else chunk.per_occasion(own.T)
                 shifts = [reduce(np.add, map(np.multiply, slopes, each)) for each in moves]
-                total += _units_if_shifted(chunk, component, shifts, count)
+                total += _units_if_shifted(chunk, component, shifts, count, cross)
             return total
 
         return sums
 
-    return setting.estimate(prepare, lambda units: measure((units / units.sum(axis=2, keepdims=True))[-2:]))
+    def finish(units: Floats) -> Floats:
+        purchases = units[0, 0].sum() if cross else units[0].sum()  # no change alters the total
+        return measure(units[-2:] / purchases)
+
+    return setting.estimate(prepare, finish)
 
 
-def _units_if_shifted(chunk: Chunk, component: Component, shifts: list[Floats], count: int) -> Floats:
+def _units_if_shifted(
+    chunk: Chunk, component: Component, shifts: list[Floats], count: int, cross: bool
+) -> Floats:
     """(1 + shifts, k, j) the expected purchases of j: as things are, then if only k's utility shifted.
 
     Raising k's odds by g - 1 of its nest's raises the nest's odds g^λ times. Everything else follows
@@ -159,7 +177,7 @@ def _units_if_shifted(chunk: Chunk, component: Component, shifts: list[Floats], 
     p, weight = component.p, chunk.weight * component.weight
     weighted = p * weight
     unshifted = chunk.per_alternative(weighted, count)
-    results = [np.tile(unshifted, (count, 1))]
+    results = [np.tile(unshifted, (count, 1)) if cross else unshifted[:, None]]
     for shift in shifts:
         own = np.exp(np.minimum(shift, 300.0))
         rest = 1 / (1 + p * (own - 1))
@@ -171,10 +189,14 @@ def _units_if_shifted(chunk: Chunk, component: Component, shifts: list[Floats], 
             rest = np.where(inside, outside, rest)
             own = np.where(inside, raised * growth ** (scale - 1), own)
             mates.append((inside, inside * outside * (growth ** (scale - 1) - 1)))
+        changed = chunk.per_alternative(weighted * own * rest, count)
+        if not cross:
+            results.append(changed[:, None])
+            continue
         units = unshifted + chunk.per_pair(rest - 1, weighted, count)
         for inside, extra in mates:
             units += chunk.per_pair(extra, weighted * inside, count)
-        np.fill_diagonal(units, chunk.per_alternative(weighted * own * rest, count))
+        np.fill_diagonal(units, changed)
         results.append(units)
     return np.array(results)
 

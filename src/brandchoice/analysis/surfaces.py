@@ -15,6 +15,7 @@ from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.fitting import open_problem
 from brandchoice.estimation.optimiser import PRECISE, Job, Problem, total_of
+from brandchoice.estimation.profile import Axis, Profile
 from brandchoice.estimation.result import Fit
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.history import Filter
@@ -22,6 +23,7 @@ from brandchoice.terms.loyalty import Loyalty, with_options
 
 Values = Sequence[float] | Floats | None
 MOST_POINTS = 250_000
+SKETCH = 17  # samples of the profile
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,12 @@ class _Plane:
         theta[self.gamma_at] = gamma
         return theta
 
-    def best_at(self, gamma: float) -> Job[tuple[float, float, float]]:
-        point = yield from self.problem.climb(self.at(gamma), [self.gamma_at], PRECISE)
+    def best_at(self, gamma: float, sketch: Profile | None) -> Job[tuple[float, float, float]]:
+        start = self.at(gamma)
+        if sketch:
+            start = sketch.guess(sketch.axis.place(gamma))
+            start[self.gamma_at] = gamma
+        point = yield from self.problem.climb(start, [self.gamma_at], PRECISE)
         beta = float(self.problem.likelihood.report(point.theta)[self.name])
         return gamma, beta if point.status != "runaway" else np.nan, point.value
 
@@ -99,8 +105,12 @@ def beta_curve(
     fit: Fit, *, gamma: Values = None, term: str | None = None, panel: Panel | None = None
 ) -> pl.DataFrame:
     """The best β and log-likelihood at each γ, with everything else refitted."""
+    gammas = _axis("gamma", gamma, np.linspace(0, 0.98, 50), True)
     with _plane(fit, term, panel) as plane:
-        rows = plane.problem.run(map(plane.best_at, _axis("gamma", gamma, np.linspace(0, 0.98, 50), True)))
+        problem, sketch = plane.problem, None
+        if problem.likelihood.concave and len(gammas) > SKETCH:  # its starts save most of each climb
+            sketch = Profile(problem, Axis.of(problem, plane.gamma_at), plane.theta, SKETCH)
+        rows = problem.run(plane.best_at(each, sketch) for each in gammas)
     return pl.DataFrame(rows, ["gamma", "beta", "log_likelihood"], orient="row")
 
 

@@ -84,6 +84,7 @@ def elasticities(
     column: str = "price",
     lift: Annotated[bool, Parameter(negative=())] = False,
     run: Run = "short",
+    cross: bool = True,
     periods: Horizon = 52,
     given: Given = "history",
     seed: Seed = 0,
@@ -99,10 +100,13 @@ def elasticities(
         The column that changes.
     lift
         Turn a promotion from 0 to 1, in place of a 1% change.
+    cross
+        Give each brand's effect on the others too. --no-cross suits hundreds of brands.
     """
     fitted, panel = columns.read_for(fit, data, out)
     measure = fitted.lifts if lift else fitted.elasticities
-    show(measure(column, run=run, panel=panel, given=given, periods=periods, seed=seed), json, out)
+    table = measure(column, run=run, cross=cross, panel=panel, given=given, periods=periods, seed=seed)
+    show(table, json, out)
 
 
 def switching(

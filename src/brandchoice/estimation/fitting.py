@@ -124,14 +124,24 @@ def find_maxima(problem: Problem, profiles: bool = True, seed: int = 0) -> Findi
     # gamma_pre="iterate": refit with the warm-up smoothed by the last estimate, until the two agree.
     gammas = [d.gammas for d in design.dynamic if d.term.smoothing[-1].mode == "iterate"]
     main, pre = [pair[0] for pair in gammas], [pair[1] for pair in gammas]
+    findings = search(problem, start, profiles)
+    theta, searched = findings.best.theta.copy(), True
     for _ in range(200):
-        findings = search(problem, start, profiles)
-        target = findings.best.theta[main]
-        if (target > design.parameters.upper[pre]).any():
-            break
-        if (np.abs(target - start[pre]) < 1e-7).all():
+        settled = (np.abs(theta[main] - theta[pre]) < 1e-7).all()
+        escaped = (theta[main] > design.parameters.upper[pre]).any()
+        if searched and settled:
             return findings
-        start[pre] = target
+        if searched and escaped:
+            break
+        # Climbing from the last refit is cheap. Only where that leads needs a whole search.
+        searched = settled or escaped
+        if searched:
+            start[pre] = theta[pre]
+            findings = search(problem, start, profiles)
+            theta = findings.best.theta.copy()
+        else:
+            theta[pre] = theta[main]
+            theta = problem.solve(problem.climb(theta)).theta.copy()
     raise BrandChoiceError(
         "gamma_pre='iterate' finds no fixed point on these data: each refit moves γ again, towards 1 or "
         "back and forth. Use gamma_pre='free', a number, or another length of warm-up."

@@ -3,15 +3,18 @@
 import ctypes
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from brandchoice.arrays import Floats
 from brandchoice.terms.chunk import Chunk
@@ -30,6 +33,20 @@ def _keep_scratch_memory() -> None:
         mallopt(-1, 64 << 20)  # M_TRIM_THRESHOLD
 
 
+_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
+_limiting_blas = threading.Lock()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads would compete with ours. The setting is global, so it has one owner at a time."""
+    with ExitStack() as stack:
+        if _limiting_blas.acquire(blocking=False):
+            stack.callback(_limiting_blas.release)
+            stack.enter_context(_blas().limit(limits=1))
+        yield
+
+
 class Households(Protocol):
     def totals(self, tasks: Sequence[Task]) -> list[Any]:
         """Each task's sum over all chunks, in one pass over the data."""
@@ -43,8 +60,10 @@ class Threads:
         self.count = count or cores or 1
         _keep_scratch_memory()
         self._pool = ThreadPoolExecutor(self.count, "brandchoice")
+        self._settings = ExitStack()
 
     def __enter__(self) -> "Threads":
+        self._settings.enter_context(_one_blas_thread())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -52,6 +71,7 @@ class Threads:
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
+        self._settings.close()
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         items = iter(items)

@@ -66,8 +66,7 @@ def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Fl
         bounded_newton(evaluation.gradient, evaluation.hessian, 0.1 * typical * squares, low, high, step)
     landing = np.where(step <= low, lower, np.where(step >= high, upper, theta + step))
     rise = float(evaluation.gradient @ step)
-    reach = float(np.add.reduce(evaluation.effects(step)))
-    return Point(theta, evaluation, step, landing, rise, reach, shift < 1e-10)
+    return Point(theta, evaluation, step, landing, rise, evaluation.reach(step), shift < 1e-10)
 
 
 def ascend(

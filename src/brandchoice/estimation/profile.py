@@ -87,9 +87,7 @@ def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[in
     speed = axis.speed(theta[at])
     slope = float(point.evaluation.gradient[at] + hessian[at] @ point.step) * speed
     curvature = float(hessian[at] @ tangent) * speed**2 - slope * axis.length
-    regular = (
-        point.status in ("converged", "stalled") and point.evaluation.effects(tangent * speed).sum() < 1e4
-    )
+    regular = point.status in ("converged", "stalled") and point.evaluation.reach(tangent * speed) < 1e4
     return Section(u, point, slope, curvature, tangent * speed, bool(regular))
 
 
@@ -105,7 +103,11 @@ class Profile:
     def __init__(self, problem: Problem, axis: Axis, start: Floats, most_samples: int = MOST_SAMPLES) -> None:
         self.problem, self.axis, self.start = problem, axis, start
         self.sections: list[Section] = []
-        self._sample([0.0, 0.5, 1.0])
+        # The first gaps are as wide as they may be, given that each will be halved at least once.
+        count = max(4, math.ceil(axis.length / (2 * WIDEST_GAP)))
+        places = np.linspace(0.0, 1.0, count + 1).tolist()
+        self._sample([places.pop(at) for at in (-1, count // 2, 0)])  # these give the rest good starts
+        self._sample(places)
         gaps = list(pairwise(self.sections))
         while gaps and len(self.sections) + len(gaps) <= most_samples:
             problem.progress.show("Searching for maxima", 1 - len(gaps) / (len(self.sections) + 1))
@@ -120,8 +122,6 @@ class Profile:
     def _unsettled(self, left: Section, middle: Section, right: Section) -> list[tuple[Section, Section]]:
         """The halves of a gap in which the interpolant's error could hide a stationary point."""
         halves, h = [(left, middle), (middle, right)], middle.u - left.u
-        if h > 1 / 8 or h * self.axis.length > WIDEST_GAP:
-            return halves
         if not (left.regular and middle.regular and right.regular):
             return [(a, b) for a, b in halves if (a.regular or b.regular) and h > 1 / 64]
         value, slope, curvature = _shape(left, right)[:, len(_T) // 2]

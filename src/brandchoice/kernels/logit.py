@@ -14,6 +14,7 @@ from brandchoice.kernels.compiler import kernel
 from brandchoice.kernels.elementary import exp, log
 
 BLOCK = 128
+SLOTS = 6  # centred at a time, so that they stay in the cache
 ABSENT = -1e300  # the utility of an empty slot
 NEGLIGIBLE = 1e-100  # a probability that can't affect any sum
 
@@ -89,96 +90,108 @@ def moments(
     n_static, slots, n = static.shape
     n_columns = n_static + len(dynamic)
     first = len(score) - n_columns
-    z = np.empty((n_columns, slots * BLOCK))
-    wp, wpz = np.empty(slots * BLOCK), np.empty(slots * BLOCK)
-    origin, mean = np.empty(BLOCK), np.empty(BLOCK)
+    kept = np.empty(n_columns, np.int64)  # the curved columns, among all
+    n_kept = 0
+    for k in range(n_columns):
+        kept[n_kept] = first + k
+        n_kept += curved[k]
+    z, wp = np.empty((n_kept, SLOTS * BLOCK)), np.empty(SLOTS * BLOCK)
+    origin, mean = np.empty((n_columns, BLOCK)), np.empty((n_columns, BLOCK))
     farthest, near = np.zeros((n_columns, BLOCK)), np.empty((slots, BLOCK))
     for block in range(0, n, BLOCK):
         at, lanes = uint64(block), uint64(min(BLOCK, n - block))
-        for j in range(slots):
-            row = uint64(j) * lanes
-            for i in range(lanes):
-                wp[row + i] = weight[at + i] * p[j, at + i]
         for i in range(lanes):
             score[alternative[chosen[at + i], at + i]] += weight[at + i]
         if dense:
-            _dense_constants(p, near, wp, at, lanes, score, information)
+            _dense_constants(p, near, weight[block:], at, lanes, score, information)
         else:
-            _scattered_constants(p, wp, alternative, at, lanes, score, information)
+            _scattered_constants(p, weight, alternative, at, lanes, score, information)
         for k in range(n_columns):
             x = static[k] if k < n_static else dynamic[k - n_static]
             # Measuring from the chosen value makes z exactly 0 in a column that doesn't vary.
             for i in range(lanes):
-                origin[i], mean[i] = x[chosen[at + i], at + i], 0.0
+                origin[k, i], mean[k, i] = x[chosen[at + i], at + i], 0.0
             for j in range(slots):
                 for i in range(lanes):
-                    mean[i] += p[j, at + i] * (x[j, at + i] - origin[i])
+                    mean[k, i] += p[j, at + i] * (x[j, at + i] - origin[k, i])
             total = 0.0
             for i in range(lanes):
-                total += weight[at + i] * mean[i]
+                total += weight[at + i] * mean[k, i]
             score[first + k] -= total
-            if not curved[k]:
-                continue
-            for j in range(slots):
-                row, total = uint64(j) * lanes, 0.0
+        for top in range(0, slots, SLOTS):
+            count = min(SLOTS, slots - top)
+            for j in range(top, top + count):
+                row = uint64(j - top) * lanes
                 for i in range(lanes):
-                    centred = (x[j, at + i] - origin[i]) - mean[i]
-                    z[k, row + i] = centred
-                    wpz[row + i] = wp[row + i] * centred
-                    total += wp[row + i] * centred
-                    size = abs(centred) if p[j, at + i] > NEGLIGIBLE else 0.0
-                    farthest[k, i] = size if size > farthest[k, i] else farthest[k, i]
-                if dense:
-                    information[first + k, j] += total
-                else:
+                    wp[row + i] = weight[at + i] * p[j, at + i]
+                for m in range(n_kept):
+                    k, total = kept[m] - first, 0.0
+                    x = static[k] if k < n_static else dynamic[k - n_static]
                     for i in range(lanes):
-                        if wpz[row + i] != 0.0:
-                            information[first + k, alternative[j, at + i]] += wpz[row + i]
-            for other in range(k + 1):
-                if curved[other]:
-                    total = 0.0
-                    for i in range(uint64(slots) * lanes):
-                        total += wpz[i] * z[other, i]
-                    information[first + k, first + other] += total
+                        centred = (x[j, at + i] - origin[k, i]) - mean[k, i]
+                        z[m, row + i] = centred
+                        total += wp[row + i] * centred
+                        size = abs(centred) if p[j, at + i] > NEGLIGIBLE else 0.0
+                        farthest[k, i] = size if size > farthest[k, i] else farthest[k, i]
+                    if dense:
+                        information[first + k, j] += total
+                    else:
+                        for i in range(lanes):
+                            if wp[row + i] != 0.0:
+                                information[first + k, alternative[j, at + i]] += wp[row + i] * z[m, row + i]
+            _add_products(z, wp, uint64(count) * lanes, kept[:n_kept], 1.0, information)
     for k in range(n_columns):
         for lane in range(BLOCK):
             spread[first + k] = max(spread[first + k], farthest[k, lane])
 
 
 @kernel
+def _add_products(z: Floats, weight: Floats, length: int, place: Ints, sign: float, out: Floats) -> None:
+    """out[place[a], place[b]] += sign Σ_i weight[i] z[a, i] z[b, i] for b <= a; if sign < 0, for b < a.
+
+    Three rows by three at a time share each load, which is what limits the speed.
+    """
+    last = len(place) - 1
+    for a in range(0, last + 1, 3):
+        a1, a2 = uint64(min(a + 1, last)), uint64(min(a + 2, last))
+        for b in range(0, a + 1, 3):
+            b1, b2 = uint64(min(b + 1, last)), uint64(min(b + 2, last))
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = 0.0
+            for i in range(length):
+                u, v, w = weight[i] * z[uint64(a), i], weight[i] * z[a1, i], weight[i] * z[a2, i]
+                x, y, r = z[uint64(b), i], z[b1, i], z[b2, i]
+                s0, s1, s2 = s0 + u * x, s1 + u * y, s2 + u * r
+                s3, s4, s5 = s3 + v * x, s4 + v * y, s5 + v * r
+                s6, s7, s8 = s6 + w * x, s7 + w * y, s8 + w * r
+            sums = (s0, s1, s2, s3, s4, s5, s6, s7, s8)
+            for row in range(a, min(a + 3, last + 1)):
+                for column in range(b, min(b + 3, row + (sign > 0.0))):
+                    out[place[row], place[column]] += sign * sums[3 * (row - a) + column - b]
+
+
+@kernel
 def _dense_constants(
-    p: Floats, near: Floats, wp: Floats, at: int, lanes: int, score: Floats, information: Floats
+    p: Floats, near: Floats, weight: Floats, at: int, lanes: int, score: Floats, information: Floats
 ) -> None:
     """One block's -Σ w p and Σ w (diag(p) - p p'), where slots are alternatives. `near` is scratch."""
+    live, count = np.empty(len(p), np.int64), 0
     for j in range(len(p)):
-        row, expected, variance = uint64(j) * lanes, 0.0, 0.0
+        expected, variance, mass = 0.0, 0.0, 0.0
         for i in range(lanes):
-            near[j, i] = p[j, at + i]
-            expected += wp[row + i]
-            variance += wp[row + i] * (1.0 - p[j, at + i])
+            share = near[count, i] = p[j, at + i]
+            mass += share
+            expected += weight[i] * share
+            variance += weight[i] * share * (1.0 - share)
         score[j] -= expected
         information[j, j] += variance
-        for other in range(0, j - 3, 4):  # four at a time share each load, which counts with many brands
-            a = b = c = d = 0.0
-            for i in range(lanes):
-                a += wp[row + i] * near[other, i]
-                b += wp[row + i] * near[other + 1, i]
-                c += wp[row + i] * near[other + 2, i]
-                d += wp[row + i] * near[other + 3, i]
-            information[j, other] -= a
-            information[j, other + 1] -= b
-            information[j, other + 2] -= c
-            information[j, other + 3] -= d
-        for other in range(j - j % 4, j):
-            total = 0.0
-            for i in range(lanes):
-                total += wp[row + i] * near[other, i]
-            information[j, other] -= total
+        live[count] = j
+        count += mass != 0.0  # within a nest, most alternatives have no share
+    _add_products(near, weight, lanes, live[:count], -1.0, information)
 
 
 @kernel
 def _scattered_constants(
-    p: Floats, wp: Floats, alternative: Ints, at: int, lanes: int, score: Floats, information: Floats
+    p: Floats, weight: Floats, alternative: Ints, at: int, lanes: int, score: Floats, information: Floats
 ) -> None:
     """The same, where each occasion lists its own alternatives in rising order."""
     slots = len(p)
@@ -186,7 +199,7 @@ def _scattered_constants(
     for i in range(lanes):
         for j in range(slots):
             offered[j], share[j] = alternative[j, at + i], p[j, at + i]
-            weighted, a = wp[uint64(j) * lanes + i], offered[j]
+            weighted, a = weight[at + i] * share[j], offered[j]
             if weighted != 0.0:
                 score[a] -= weighted
                 information[a, a] += weighted * (1.0 - share[j])

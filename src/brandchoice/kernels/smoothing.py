@@ -16,6 +16,8 @@ from numba import uint64
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
 
+TILE = 40  # occasions
+
 
 @inlined
 def step(x: float, u: float, gamma: float, damping: float) -> float:
@@ -58,23 +60,36 @@ def smooth_choices(
     is the upper bound for the chosen slot and the lower for the rest if `favoured`, else the reverse.
     """
     slots, n_levels = len(level), len(centre)
-    mine, theirs = (3, 2) if favoured else (2, 3)
-    i = uint64(0)
+    # Arrays of its own can't overlap the arguments, which lets the loop over levels be vectorised.
+    width = state.shape[2]
+    x, slope, low, high = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
+    mine, theirs = (high, low) if favoured else (low, high)
+    # Writing straight to `out` would thrash the cache wherever n is a multiple of a large power of 2.
+    tile = np.empty((slots, 3, TILE))
+    written, lane = uint64(0), uint64(0)
     for h in range(len(span)):
+        for k in range(width):
+            x[k], slope[k], low[k], high[k] = state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k]
         for t in range(uint64(span[h, 0]), uint64(span[h, 2])):
             if t >= uint64(span[h, 1]):
+                i = written + lane
                 for j in range(slots):
-                    k = level[j, i]
-                    out[0, j, i], out[1, j, i] = state[h, 0, k], state[h, 1, k]
-                    out[2, j, i] = state[h, theirs, k]
-                out[2, chosen[i], i] = state[h, mine, level[chosen[i], i]]
-                i += uint64(1)
+                    at = level[j, i]
+                    tile[j, 0, lane], tile[j, 1, lane], tile[j, 2, lane] = x[at], slope[at], theirs[at]
+                tile[chosen[i], 2, lane] = mine[level[chosen[i], i]]
+                lane += uint64(1)
+                if lane == uint64(TILE) or written + lane == uint64(len(chosen)):
+                    for j in range(slots):
+                        for row in range(3):
+                            for r in range(lane):
+                                out[row, j, written + r] = tile[j, row, r]
+                    written, lane = written + lane, uint64(0)
             fed, size = bought[t], amount[t]
             for k in range(n_levels):
                 u = (size if k == fed else 0.0) - centre[k]
-                state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k] = advance(
-                    state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k], u, a, b, damping
-                )
+                x[k], slope[k], low[k], high[k] = advance(x[k], slope[k], low[k], high[k], u, a, b, damping)
+        for k in range(width):
+            state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k] = x[k], slope[k], low[k], high[k]
 
 
 @kernel

@@ -23,6 +23,7 @@ class Evaluation:
     hessian: Floats
     spread: Floats  # the most that one unit of each coefficient moves a utility against its rivals'
     jacobian: Floats | None = None  # from a step in θ to those coefficients, where the two differ
+    constants: int = 0  # how many of them, from the first, are brand constants
 
     def __add__(self, other: "Evaluation") -> "Evaluation":
         return Evaluation(
@@ -30,6 +31,7 @@ class Evaluation:
             self.gradient + other.gradient,
             self.hessian + other.hessian,
             np.maximum(self.spread, other.spread),
+            constants=self.constants,
         )
 
     @property
@@ -39,6 +41,14 @@ class Evaluation:
     def effects(self, step: Floats) -> Floats:
         """A step's size in units of utility, by coefficient, so that no tolerance depends on the data's."""
         return np.abs(step if self.jacobian is None else self.jacobian @ step) * self.spread
+
+    def reach(self, step: Floats) -> float:
+        """The most that a step can move any utility against its occasion's mean."""
+        moves = (step if self.jacobian is None else self.jacobian @ step) * self.spread
+        rest = float(np.add.reduce(np.abs(moves[self.constants :])))
+        # An alternative has only one constant, so theirs don't add up.
+        constants = moves[: self.constants].tolist() or [0.0]
+        return rest + max(constants) - min(constants)
 
 
 class Objective(Protocol):
@@ -78,7 +88,7 @@ class Likelihood(ABC):
     def __init__(self, design: Design, parameters: Parameters) -> None:
         self.design, self.parameters = design, parameters
         # Each chunk makes a Hessian, so a large one needs more occasions to be worth it.
-        self.offers_per_chunk = max(self.offers_per_chunk, min(len(parameters) ** 2, 1 << 18))
+        self.offers_per_chunk = max(self.offers_per_chunk, min(6 * len(parameters) ** 2, 1 << 18))
 
     def pack(self, grid: Grid) -> Chunk:
         return self.design.pack(grid)

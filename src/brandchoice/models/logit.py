@@ -31,12 +31,13 @@ def column_sums(
     score = np.zeros(size)
     information = np.zeros((size, size))
     spread = np.zeros(size)
-    spread[: size - len(curved)] = 1.0
+    constants = size - len(curved)
+    spread[:constants] = 1.0
     moments(
         chunk.static, dynamic, chunk.alternative, chunk.dense, p, chunk.chosen, weight, curved,
         score, information, spread,
     )  # fmt: skip
-    return Evaluation(float(np.add.reduce(weight * log_chosen)), score, information, spread)
+    return Evaluation(float(np.add.reduce(weight * log_chosen)), score, information, spread, None, constants)
 
 
 def linear_logit(chunk: Chunk, dynamic: Floats, coef: Floats, curved: Bools) -> Evaluation:
@@ -55,8 +56,9 @@ def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
         hessian = -(transposed @ (transposed @ information).T)
     else:
         hessian = -(jacobian.T @ information @ jacobian)
+    gradient = sums.gradient @ jacobian
     return Evaluation(
-        sums.value, sums.gradient @ jacobian, np.ascontiguousarray(hessian), sums.spread, jacobian
+        sums.value, gradient, np.ascontiguousarray(hessian), sums.spread, jacobian, sums.constants
     )
 
 

@@ -90,7 +90,8 @@ class NestedLogit(Likelihood):
         jacobian[design.n_columns :, self.first :] = np.eye(count)
         return jacobian
 
-    def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
+    def _sums(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
+        """The contribution, and the scores by all columns."""
         dynamic = self.design.dynamic_columns(chunk, theta)
         shares, weight = self._shares(theta, chunk, dynamic), chunk.weight
         columns = np.concatenate([dynamic, shares.surprise])
@@ -112,10 +113,14 @@ class NestedLogit(Likelihood):
             sums.hessian[row, row] += cross[row]
         scores = column_scores(chunk, columns, residual * weight, by_household, size)
         sums.gradient = scores.sum(axis=0)
+        return sums, scores
+
+    def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
+        sums, scores = self._sums(theta, chunk, by_household)
         return sums, scores @ self._jacobian(theta)
 
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
-        return self.with_scores(theta, chunk, True)[0]
+        return self._sums(theta, chunk, True)[0]
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         evaluation = by_theta(total, self._jacobian(theta))

@@ -137,7 +137,9 @@ def _response(fit: Fit, panel: Panel, price: str) -> tuple[Section, list[str]]:
     points = []
     if money := match(price, design.columns):
         tables = section.attempt(
-            lambda: [fit.elasticities(money, run=run, panel=panel, periods=LONG_RUN) for run in runs]
+            lambda: [
+                fit.elasticities(money, run=run, cross=few, panel=panel, periods=LONG_RUN) for run in runs
+            ]
         )
         if tables:
             section.table(
@@ -149,7 +151,7 @@ def _response(fit: Fit, panel: Panel, price: str) -> tuple[Section, list[str]]:
                 section.table(_matrix(tables[0], "{:.2f}"), caption)
             points += findings.about_prices(tables, LONG_RUN)
     for column in findings.promotions(fit, panel):
-        if table := section.attempt(lambda column=column: [fit.lifts(column, panel=panel)]):  # type: ignore[misc]
+        if table := section.attempt(lambda column=column: [fit.lifts(column, cross=False, panel=panel)]):  # type: ignore[misc]
             section.table(
                 _own(table, [labels["short"]], "{:+.0%}"),
                 f"Lift in own share from {column}, with 95% intervals",
