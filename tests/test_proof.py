@@ -146,7 +146,7 @@ def test_without_the_proof_nothing_is_claimed(cracker):
 @pytest.mark.parametrize("weight", [1e3, 1e5, 1e6])
 def test_the_gap_closes_where_a_tiny_step_is_worth_more_than_it(monkeypatch, cracker, weight):
     """Large weights stand in for a large panel."""
-    monkeypatch.setattr(proof, "MOST_BOXES", 300)
+    monkeypatch.setattr(proof, "MOST_BOXES", 100)
     frame = cracker.to_frame().with_columns(weight=weight)
     panel = bc.read(
         frame,
@@ -157,5 +157,5 @@ def test_the_gap_closes_where_a_tiny_step_is_worth_more_than_it(monkeypatch, cra
         weight="weight",
     )
     for formula in ("price + feat + disp + loyalty()", "price + loyalty(start=first)", "feat + loyalty()"):
-        fit = bc.fit(panel, formula, warmup=1)
+        fit = bc.fit(panel, formula, warmup=int("first" in formula))
         assert fit.upper_bound - fit.log_likelihood <= 0.01

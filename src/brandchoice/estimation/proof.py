@@ -131,7 +131,8 @@ class _Proof:
             if point.reach < ROUGH and point.rise < self.tolerance / 10:
                 return True
             # Splitting is always safe, so there is no need to finish a climb that is bound for too high.
-            return not last_try and (point.value if point.reach < 2 else point.evaluation.value) > target
+            likely_gain = point.rise / 2 * max(0.0, 1 - point.reach / 4)
+            return not last_try and point.evaluation.value + likely_gain > target
 
         start = relaxed.start_from(self._start(box))
         weight = self.problem.tally.weight
