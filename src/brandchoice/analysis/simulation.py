@@ -107,18 +107,18 @@ def _shelves(
         )
     table: dict[str, np.ndarray] = {
         "household": np.repeat(np.arange(1, households + 1, dtype=np.int32), purchases * brands),
-        "occasion": np.tile(np.repeat(np.arange(1, purchases + 1, dtype=np.int32), brands), households),
+        "week": np.tile(np.repeat(np.arange(1, purchases + 1, dtype=np.int32), brands), households),
         "brand": np.tile(np.arange(brands, dtype=np.int16), households * purchases),
     }
     for name in columns:
-        if name in (*table, "chosen", "loyalty", "last"):
+        if name in (*table, "occasion", "chosen", "loyalty", "last"):
             raise BrandChoiceError(f"A marketing variable can't be called `{name}`. Choose another name.")
         table[name] = (
             (2.5 * random.lognormal(0, 0.15, offers)).round(2)
             if name == "price"
             else (random.random(offers, np.float32) < 0.15).astype(np.int8)
         )
-    panel = read(table, household="household", time="occasion", alternative="brand")
+    panel = read(table, household="household", time="week", alternative="brand")
     listed = declared_alternatives(names)
     blank = np.zeros(panel.n_occasions, np.int32)
     roles = replace(panel.roles, choice="chosen")
