@@ -7,8 +7,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
-PATIENCE = 3.0  # seconds of repeats per contender
-
 
 @dataclass
 class Timing:
@@ -17,11 +15,11 @@ class Timing:
     result: object
 
 
-def timed(work, warm_up=None):
-    """The median time of `work`, after one untimed call that absorbs imports and compiling."""
+def timed(work, warm_up=None, patience=3.0):
+    """The median time of `work` over `patience` seconds, after an untimed call that absorbs compiling."""
     (warm_up or work)()
     times = []
-    while sum(times) < PATIENCE and len(times) < 200:
+    while sum(times) < patience and len(times) < 200:
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -1,6 +1,6 @@
 """Fits from disk, on Dask, and at ten times the size: `python benchmarks/scale.py [disk] [dask] [growth]`.
 
-`disk` writes about 3 GB of Parquet to the temporary folder, and its fits use about 12 GB more there.
+`disk` writes about 1.6 GB of Parquet to the temporary folder, and its fits use about 12 GB more there.
 """
 
 import os
@@ -53,10 +53,6 @@ def capped(folder, prove):
 
 def disk(folder):
     write(folder, 20)
-    fit_from_disk(folder)
-
-
-def fit_from_disk(folder):
     header("20,000,000 occasions under a 2 GB cap", "Time", "Peak MB", "γ", "Gap")
     for prove in (False, True):
         took, value, gamma, bound, peak = alone(capped, folder, prove)
@@ -121,7 +117,7 @@ def cost(households, purchases, formula, model):
     panel = bc.read(
         panels.synthetic(households, purchases, tastes=0.0 if model is None else 1.0), **panels.ROLES
     )
-    took = timed(lambda: bc.fit(panel, formula, model=model)).seconds
+    took = timed(lambda: bc.fit(panel, formula, model=model), patience=10).seconds
     tracemalloc.start()
     bc.fit(panel, formula, model=model)
     return took, tracemalloc.get_traced_memory()[1]

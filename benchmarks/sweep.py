@@ -18,7 +18,7 @@ from harness import header, row
 import brandchoice as bc
 from brandchoice.cli.main import run
 
-PATIENCE = 6  # seconds
+PATIENCE = 30  # seconds
 # households, purchases, brands, variables, brands that each store stocks
 SHAPES = {
     "small": (100, 15, 4, 3, 4),
@@ -45,12 +45,8 @@ def make(households, purchases, brands, variables, stocked):
 def tasks(frame, mix, folder):
     roles = {"household": "household", "time": "occasion", "alternative": "alternative", "choice": "chosen"}
     panel, loyal = bc.read(frame, **roles), f"{mix} + loyalty()"
-    fit, data, saved, csv = (
-        bc.fit(panel, loyal),
-        folder / "panel.parquet",
-        folder / "fit.json",
-        folder / "panel.csv",
-    )
+    fit, later = bc.fit(panel, loyal), {}
+    data, saved, csv = (folder / name for name in ("panel.parquet", "fit.json", "panel.csv"))
     panel.save(data), fit.save(saved), frame.write_csv(csv)
     cut, few = bc.Change("price", "0", scale=0.9, periods=(1, 4)), len(panel.alternatives) <= 10
 
@@ -59,32 +55,37 @@ def tasks(frame, mix, folder):
             assert run(list(map(str, words))) == 0
 
     def model(kind, **options):
-        return lambda: bc.fit(panel, loyal, model=kind, **options)
+        return lambda: later.update(fit=bc.fit(panel, loyal, model=kind, **options))
 
     return {
         "plain logit": lambda: bc.fit(panel, mix),
         "read CSV": lambda: bc.read(csv, **roles),
         "loyalty, with proof": lambda: bc.fit(panel, loyal),
-        "share start": lambda: bc.fit(panel, f"{mix} + loyalty(start=share, gamma=0.7)", warmup=1),
+        "share start, γ fixed": lambda: bc.fit(panel, f"{mix} + loyalty(start=share, gamma=0.7)", warmup=1),
         "two loyalty terms": len(panel.alternatives) > 2
         and (lambda: bc.fit(panel, f"{loyal} + loyalty(size)")),
         "reference price": lambda: bc.fit(panel, f"{loyal} + gain(price) + loss(price)"),
         "nested": len(panel.alternatives) > 2 and model(bc.Nested({"pair": ["0", "1"]})),
         "two classes": model(bc.LatentClass(2, common=() if few else "const")),
         "mixed": model(bc.Mixed({"price": "normal"} | ({"const": "normal"} if few else {})), constants=few),
+        "its posterior": lambda: later["fit"].posterior(),
+        "its shares": lambda: later["fit"].shares(),
         "compare_starts": lambda: bc.compare_starts(panel, loyal, prove=False),
         "lag_weights": lambda: bc.lag_weights(fit),
         "test_gamma, 19 panels": lambda: bc.test_gamma(fit, 0, replications=19),
+        "test_no_loyalty, 19 panels": lambda: bc.test_no_loyalty(fit, replications=19),
         "beta_surface": lambda: bc.beta_surface(fit),
         "start_surface": lambda: bc.start_surface(fit),
         "beta_curve": lambda: bc.beta_curve(fit),
         "state dependence, 19 orders": few and (lambda: bc.test_state_dependence(fit, shuffles=19)),
         "save and load": lambda: (fit.save(saved), bc.load(saved)),
+        "wtp and compare": lambda: (fit.wtp("price"), bc.compare([fit, fit]).latex()),
         "predict": fit.predict,
         "shares": fit.shares,
         "validate": fit.validate,
         "elasticities": fit.elasticities,
         "long-run elasticities": few and (lambda: fit.elasticities(run="long")),
+        "lifts": lambda: fit.lifts("feat"),
         "switching": fit.switching,
         "scenario": lambda: fit.scenario(cut),
         "best price": lambda: fit.best_prices({"0": 1.5}),
@@ -93,6 +94,10 @@ def tasks(frame, mix, folder):
         "command: fit": lambda: command("fit", data, loyal, "--json"),
         "command: predict": lambda: command("predict", saved, data, "--out", folder / "out.parquet"),
         "command: elasticities": lambda: command("elasticities", saved, data),
+        "command: validate": lambda: command("validate", saved, data),
+        "command: switching": lambda: command("switching", saved, data, "--out", folder / "out.parquet"),
+        "command: scenario": lambda: command("scenario", saved, data, "--change", "price[0]*=0.9@1-4"),
+        "command: report": lambda: command("report", saved, data, "--out", folder / "report.html"),
     }
 
 
@@ -124,6 +129,7 @@ if __name__ == "__main__":
             columns[shape] = {
                 name: cell(task) for name, task in tasks(*make(*SHAPES[shape]), Path(scratch)).items()
             }
+        print(shape, "is done", file=sys.stderr)
     header("Task", *shapes)
     for name in columns["small"]:
         row(name, *(columns[shape][name] for shape in shapes))

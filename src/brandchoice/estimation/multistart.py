@@ -16,6 +16,7 @@ from brandchoice.models.likelihood import Pilot
 from brandchoice.models.logit import Logit
 from brandchoice.models.mixed_likelihood import MixedLogit
 
+STAGE = "Climbing from several starts"
 PLACES = (0.5, 0.08, 0.92, 0.28, 0.72)  # on each smoothing constant's axis
 
 
@@ -38,14 +39,14 @@ def pilot_fits(problem: Problem, start: Floats) -> Pilot:
 
 def multistart(problem: Problem, start: Floats, seed: int) -> Findings:
     likelihood, parameters = problem.likelihood, problem.likelihood.parameters
-    problem.progress.show("Climbing from several starts")
+    problem.progress.show(STAGE)
     starts = likelihood.starts(pilot_fits(problem, start), np.random.default_rng(seed))
     starts = [np.where(parameters.free, each, parameters.start) for each in starts]
     findings = Findings(problem)
     if isinstance(likelihood, MixedLogit):
         findings.peaks = mixed_peaks(problem, likelihood, starts, len(PLACES) if parameters.smoothing else 1)
         return findings
-    findings.climb_from(starts)
+    findings.climb_from(starts, STAGE)
     if isinstance(likelihood, LatentClassLogit):
         problem.run(_order_classes(problem, likelihood, peak) for peak in findings.peaks)
     return findings

@@ -137,7 +137,8 @@ class Problem:
     def total(self, task: Task) -> Any:
         return self.households.totals([task])[0]
 
-    def run(self, jobs: Iterable[Job[Result]]) -> list[Result]:
+    def run(self, jobs: Iterable[Job[Result]], stage: str = "") -> list[Result]:
+        """With a `stage`, the progress bar shows the share of these jobs that are done."""
         queue = list(enumerate(jobs))[::-1]
         results: list[Any] = [None] * len(queue)
         width = max(1, min(128, BATCH_ENTRIES // (1 + len(self.likelihood.parameters)) ** 2))
@@ -156,6 +157,8 @@ class Problem:
             totals = self.households.totals([task for _, _, task in batch]) if batch else []
             for (index, job, _), total in zip(batch, totals, strict=True):
                 resume(index, job, total)
+            if stage:
+                self.progress.show(stage, 1 - (len(queue) + len(running)) / len(results))
             self.progress.tick()
         return results
 

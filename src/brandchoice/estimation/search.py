@@ -55,8 +55,8 @@ class Findings:
         relabelled = self.problem.likelihood.by_household  # classes may come out in any order
         return relabelled or "runaway" in (a.status, b.status) or bend < 100 * tolerance
 
-    def climb_from(self, starts: list[Floats]) -> None:
-        for point in self.problem.run(_polish(self.problem, start) for start in starts):
+    def climb_from(self, starts: list[Floats], stage: str = "") -> None:
+        for point in self.problem.run((_polish(self.problem, start) for start in starts), stage):
             self.add(point)
 
 
