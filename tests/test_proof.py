@@ -1,5 +1,7 @@
 """The search and the bound against a dense-grid profile. `--thorough` runs 500 panels of each form."""
 
+import dataclasses
+
 import numpy as np
 import plain
 import pytest
@@ -159,3 +161,22 @@ def test_the_gap_closes_where_a_tiny_step_is_worth_more_than_it(monkeypatch, cra
     for formula in ("price + feat + disp + loyalty()", "price + loyalty(start=first)", "feat + loyalty()"):
         fit = bc.fit(panel, formula, warmup=int("first" in formula))
         assert fit.upper_bound - fit.log_likelihood <= 0.01
+
+
+def test_loyalty_beside_lags(cracker):
+    with_last = bc.fit(cracker, "price + last() + loyalty()")
+    assert with_last.upper_bound - with_last.log_likelihood <= 0.01
+    with_lags = bc.fit(cracker, "price + lags(3) + loyalty()")
+    assert with_lags.log_likelihood > with_last.log_likelihood
+    assert with_lags.upper_bound is None
+    assert "free lags" in str(with_lags)
+
+
+def test_loyalty_that_is_only_one_more_lag_is_named_as_such():
+    panel = plain.toy(0, households=300, beta=0.0)
+    choice = panel.panel().choice.copy()
+    copies = np.random.default_rng(0).random(len(choice)) < 0.4
+    for i in np.flatnonzero(copies & (panel.position >= 3)):  # repeats lag 2, and avoids lag 3
+        choice[i] = choice[i - 2] if choice[i - 2] != choice[i - 3] else choice[i]
+    with pytest.raises(bc.BrandChoiceError, match=r"falls towards 0.*lags\(2\)"):
+        bc.fit(dataclasses.replace(panel.panel(), choice=choice), "price + last() + loyalty()")

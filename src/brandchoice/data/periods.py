@@ -34,7 +34,8 @@ def period_mask(panel: Panel, first: object, last: object) -> tuple[Mask, Mask]:
 def _end(time: pl.Series, last: object) -> Any:
     """The last moment that `last` covers."""
     end = _comparable(time, last)[1]
-    return end + 1 - np.timedelta64(1, "us") if getattr(end, "dtype", None) == "datetime64[D]" else end
+    whole_day = getattr(end, "dtype", None) == "datetime64[D]"
+    return end + np.timedelta64(1, "D") - np.timedelta64(1, "us") if whole_day else end
 
 
 def _comparable(time: pl.Series, end: object) -> tuple[Any, Any]:

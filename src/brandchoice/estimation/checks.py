@@ -1,5 +1,7 @@
 """Refuses models that the data can't identify, and names the cause."""
 
+from itertools import compress
+
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats
@@ -9,7 +11,9 @@ from brandchoice.estimation.optimality import flat_directions
 from brandchoice.estimation.optimiser import Point
 from brandchoice.models.likelihood import Evaluation
 from brandchoice.models.logit import by_theta
-from brandchoice.terms.design import Design
+from brandchoice.terms.design import Design, Dynamic
+from brandchoice.terms.lags import free_lags
+from brandchoice.terms.loyalty import Loyalty
 from brandchoice.terms.parameters import Parameters
 
 
@@ -79,11 +83,28 @@ def running_away(point: Point) -> Bools:
     return effects > 0.02 * effects.max()
 
 
-def check_finite(parameters: Parameters, best: Point) -> None:
-    if best.status in ("runaway", "unfinished"):
-        names = [parameters.names[at] for at in np.flatnonzero(running_away(best))]
-        raise BrandChoiceError(
-            f"The choices are separated by {listing(names)}: some are predicted perfectly, so the likelihood "
-            "keeps rising as the coefficients grow, and no finite estimate exists. Drop the term, pool rare "
-            "brands or categories, or hold the coefficient with `fixed`."
-        )
+def overlapping_lags(design: Design, each: Dynamic) -> int:
+    """How many free lags this feature would merely repeat as its γ nears 0."""
+    if not isinstance(each.term, Loyalty) or each.term.attribute:
+        return 0
+    free = design.parameters.free[len(design.with_constant) :]
+    return free_lags(f.history for f in compress(design.features, free) if f.history and not f.factors)
+
+
+def check_finite(design: Design, best: Point) -> None:
+    if best.status not in ("runaway", "unfinished"):
+        return
+    running = running_away(best)
+    for each in design.dynamic:
+        lags = overlapping_lags(design, each)
+        if lags and running[each.position] and best.theta[each.gammas[0]] < 0.2:
+            raise BrandChoiceError(
+                f"The fit keeps improving as `{each.term.label}.gamma` falls towards 0, where loyalty "
+                f"only adds one more lag, so it has no finite estimate. Use `lags({lags + 1})` in place of "
+                "both terms, or fix γ, as in `loyalty(gamma=0.8)`."
+            )
+    raise BrandChoiceError(
+        f"The choices are separated by {listing(compress(design.parameters.names, running))}: some are "
+        "predicted perfectly, so the likelihood keeps rising as the coefficients grow, and no finite "
+        "estimate exists. Drop the term, pool rare brands or categories, or hold the coefficient with `fixed`."
+    )

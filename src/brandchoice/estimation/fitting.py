@@ -152,7 +152,7 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
     likelihood, tally = problem.likelihood, problem.tally
     findings = find_maxima(problem, seed=specification.seed)
     if likelihood.concave:
-        checks.check_finite(likelihood.parameters, findings.best)
+        checks.check_finite(likelihood.design, findings.best)
     unproved = proof.obstacle(likelihood) or (None if prove else "the proof was turned off")
     bound = None if unproved else proof.prove(findings)
     problem.progress.show("Standard errors")

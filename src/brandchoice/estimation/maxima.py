@@ -102,7 +102,7 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
         unbounded = running_away(point)
     elif point.status in ("runaway", "unfinished"):
         if best and likelihood.concave:
-            check_finite(parameters, point)
+            check_finite(likelihood.design, point)
         if best:
             drifting = listing(compress(parameters.names, running_away(point)))
             raise BrandChoiceError(

@@ -30,7 +30,7 @@ def pilot_fits(problem: Problem, start: Floats) -> Pilot:
         for offset, axis in enumerate(axes):
             thetas[-1][axis.position] = axis.gamma(PLACES[k * (1 + offset) % len(PLACES)])
     points = plain.run(plain.climb(theta, parameters.smoothing, ROUGH) for theta in thetas)
-    checks.check_finite(parameters, points[0])
+    checks.check_finite(plain.likelihood.design, points[0])
     per_occasion = np.abs(np.diag(points[0].evaluation.hessian)) / problem.tally.weight
     units = 1 / np.sqrt(np.maximum(per_occasion, 1e-300))
     units[: len(problem.likelihood.design.with_constant)] = 2.0

@@ -7,7 +7,8 @@ from itertools import pairwise, product
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.estimation.optimiser import ROUGH, Job, Point, ascend, evaluate
+from brandchoice.estimation.checks import overlapping_lags
+from brandchoice.estimation.optimiser import MAX_STEPS, ROUGH, Job, Point, ascend, evaluate
 from brandchoice.estimation.profile import Axis
 from brandchoice.estimation.relaxation import Relaxation, Side
 from brandchoice.estimation.search import Findings
@@ -16,7 +17,7 @@ from brandchoice.terms.loyalty import Loyalty
 
 GAP = 0.01
 MOST_TERMS = 3
-MOST_BOXES = 20_000
+MOST_BOXES = 20_000  # one whose climb never ends counts for each of its steps
 FIRST_WIDTH = 0.8  # of a span, in log(1 - γ + 1/T)
 NARROWEST = 2.0**-24
 SHRINKAGE = 16  # of the slack when a span is halved: usually 8, and seldom more than this
@@ -36,6 +37,8 @@ def obstacle(likelihood: Likelihood) -> str | None:
             return "the bound doesn't cover an estimated gamma_pre"
         if each.feature.factors:
             return f"the bound doesn't cover interactions such as `{each.feature.name}`"
+        if overlapping_lags(design, each) > 1:  # near γ = 0 the relaxed logit is then all but singular
+            return "the bound doesn't cover loyalty beside two or more free lags"
     if len(design.dynamic) > MOST_TERMS:
         return f"the bound covers at most {MOST_TERMS} estimated loyalty terms"
     return None
@@ -153,6 +156,7 @@ class _Proof:
             spent += len(boxes)
             last_try = spent + 2 * len(boxes) > MOST_BOXES or min(map(_widest, boxes)) < NARROWEST
             solved = self.problem.run(self._bound(box, last_try) for box in boxes)
+            spent += MAX_STEPS * sum(point.status == "unfinished" for _, point in solved)
             self._look_for_better([s for box, s in zip(boxes, solved, strict=True) if _widest(box) < 1 / 40])
             remaining = []
             for box, (relaxed, point) in zip(boxes, solved, strict=True):

@@ -1,6 +1,6 @@
 """History terms without a smoothing constant: earlier choices, and warm-up shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,6 +45,12 @@ class Lag(HistoryTerm):
 
     def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:
         prepared.run(0.0, 0.0, out)
+
+
+def free_lags(terms: Iterable[HistoryTerm]) -> int:
+    """How many of the latest choices, in an unbroken run, these terms give a weight of their own."""
+    lags = {term.lag for term in terms if isinstance(term, Lag) and not term.only_if}
+    return next(count for count in range(len(lags) + 1) if count + 1 not in lags)
 
 
 @dataclass(frozen=True)
