@@ -8,6 +8,8 @@ import pytest
 
 import brandchoice as bc
 from brandchoice.estimation import proof, search
+from brandchoice.estimation.fitting import open_problem
+from brandchoice.estimation.optimiser import evaluate
 
 GRID = np.unique(np.concatenate([np.linspace(0, 0.995, 200), 1 - np.logspace(-7, -1, 61)]))
 
@@ -180,3 +182,17 @@ def test_loyalty_that_is_only_one_more_lag_is_named_as_such():
         choice[i] = choice[i - 2] if choice[i - 2] != choice[i - 3] else choice[i]
     with pytest.raises(bc.BrandChoiceError, match=r"falls towards 0.*lags\(2\)"):
         bc.fit(dataclasses.replace(panel.panel(), choice=choice), "price + last() + loyalty()")
+
+
+def test_a_start_that_repeats_another_term_is_named_as_such():
+    panel = bc.simulate(households=100, purchases=12, brands=4, loyalty=0, seed=2)
+    with pytest.raises(bc.BrandChoiceError, match="rises towards 1"):
+        bc.fit(panel, "price + initial_share() + loyalty(start=share)", warmup=3)
+
+
+@pytest.mark.parametrize("slope", [-1e8, -30.0, 0.0, 1e8])
+def test_a_steps_reach_bounds_its_gain_even_where_predictions_are_certain(slope):
+    panel, step = plain.toy(0).panel(), np.array([-np.copysign(1.0, slope)])
+    with open_problem(panel, bc.fit(panel, "price", constants=False).specification) as problem:
+        here = problem.solve(evaluate(problem.likelihood, np.array([slope])))
+    assert 0 < here.gradient @ step <= panel.n_occasions * here.reach(step)

@@ -96,8 +96,17 @@ def check_finite(design: Design, best: Point) -> None:
         return
     running = running_away(best)
     for each in design.dynamic:
-        lags = overlapping_lags(design, each)
-        if lags and running[each.position] and best.theta[each.gammas[0]] < 0.2:
+        if not (running[each.position] and isinstance(each.term, Loyalty)):
+            continue
+        lags, gamma = overlapping_lags(design, each), best.theta[each.gammas[0]]
+        # Separation converges in value. A climb along a curved ridge just goes on.
+        if best.status == "unfinished" and gamma > 0.99 and not each.term.counts:
+            raise BrandChoiceError(
+                f"The fit keeps improving as `{each.term.label}.gamma` rises towards 1, where its start "
+                "only repeats other terms, such as `initial_share()` or the constants, so it has no finite "
+                "estimate. Use `start='uniform'`, or fix γ, as in `loyalty(gamma=0.8)`."
+            )
+        if lags and gamma < 0.2:
             raise BrandChoiceError(
                 f"The fit keeps improving as `{each.term.label}.gamma` falls towards 0, where loyalty "
                 f"only adds one more lag, so it has no finite estimate. Use `lags({lags + 1})` in place of "

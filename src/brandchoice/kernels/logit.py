@@ -117,6 +117,8 @@ def moments(
             total = 0.0
             for i in range(lanes):
                 total += weight[at + i] * mean[k, i]
+                size = abs(mean[k, i]) if curved[k] else 0.0  # the chosen one counts, however unlikely
+                farthest[k, i] = size if size > farthest[k, i] else farthest[k, i]
             score[first + k] -= total
         for top in range(0, slots, SLOTS):
             count = min(SLOTS, slots - top)
