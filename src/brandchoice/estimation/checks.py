@@ -115,5 +115,6 @@ def check_finite(design: Design, best: Point) -> None:
     raise BrandChoiceError(
         f"The choices are separated by {listing(compress(design.parameters.names, running))}: some are "
         "predicted perfectly, so the likelihood keeps rising as the coefficients grow, and no finite "
-        "estimate exists. Drop the term, pool rare brands or categories, or hold the coefficient with `fixed`."
+        "estimate exists. Drop the term, pool rare brands or categories, or hold the coefficient "
+        "with `fixed`."
     )

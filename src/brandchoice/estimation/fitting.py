@@ -134,7 +134,7 @@ def find_maxima(problem: Problem, profiles: bool = True, seed: int = 0) -> Findi
         if searched and escaped:
             break
         # Climbing from the last refit is cheap. Only where that leads needs a whole search.
-        searched = settled or escaped
+        searched = bool(settled or escaped)
         if searched:
             start[pre] = theta[pre]
             findings = search(problem, start, profiles)

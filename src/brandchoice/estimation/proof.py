@@ -177,7 +177,8 @@ class _Proof:
 
     def _pieces(self, box: Box, sizes: Floats, value: float) -> list[Box]:
         """Halves the term with most slack, and goes on around the best fit while that looks needed."""
-        best, pieces = self.findings.best, []
+        best = self.findings.best
+        pieces: list[Box] = []
         places = [axis.place(best.theta[axis.position]) for axis in self.axes]
         signs = tuple(np.copysign(1.0, best.theta[self.coefficients]).tolist())
         slack = value - best.value
