@@ -152,7 +152,7 @@ def _short_run(
             moves = [[new - old for new, old in zip(each, before, strict=True)] for each in after]
             for component in scene.components(theta):
                 own = component.theta[..., touched]
-                slopes = own if own.ndim == 1 else chunk.per_occasion(own.T)
+                slopes = own if component.rows is None else own.T.take(component.rows, axis=1)
                 shifts = [reduce(np.add, map(np.multiply, slopes, each)) for each in moves]
                 total += _units_if_shifted(chunk, component, shifts, count, cross)
             return total

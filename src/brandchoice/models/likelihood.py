@@ -72,9 +72,10 @@ class Component:
     """One class or draw of a model's predictions, which are the weighted sum over them."""
 
     weight: Floats | float  # (n)
-    theta: Floats  # the design's: (P') for all households, or (H, P')
+    theta: Floats  # the design's: (P') for all occasions, or (any, P') with `rows`
     p: Floats  # (W, n)
     nests: list[tuple[float, Floats]] = field(default_factory=list)  # λ, and shares within (W, n)
+    rows: Ints | None = None  # (n) each occasion's row of `theta`
 
 
 class Likelihood(ABC):

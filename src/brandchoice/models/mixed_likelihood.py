@@ -8,9 +8,9 @@ import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.draws import LANES, Proposal, propose_all
+from brandchoice.kernels.logit import softmax
 from brandchoice.kernels.mixed import mixed_sums
 from brandchoice.models.likelihood import Component, Evaluation, Pilot
-from brandchoice.models.logit import choose
 from brandchoice.models.mixing import Layout
 from brandchoice.models.mixture import Mixture, draw_from, normalised
 from brandchoice.models.proposals import fingerprints, laplace, matched, sobol_points
@@ -233,31 +233,37 @@ class MixedLogit(Mixture):
         layout, design, position = self.layout, self.design, chunk.position
         dynamic = design.dynamic_columns(chunk, theta)
         base, x = layout.split_utility(theta, chunk, dynamic)
-
-        def under(own: Floats) -> tuple[Floats, Floats]:
-            return choose(
-                chunk, base + np.einsum("kjn,kn->jn", x, chunk.per_occasion(own[:, layout.varying].T))
-            )
-
-        edges = [
-            0,
-            *(2 * 4**k for k in range(12) if conditional and 2 * 4**k <= position.max()),
-            len(position),
-        ]
-        for begin, end in pairwise(edges):
+        household = chunk.per_occasion(np.arange(chunk.n_households))
+        renewals = [2 * 4**k for k in range(12) if conditional and 2 * 4**k <= position.max()]
+        stages, logs = [], np.empty((2 * USUAL_DRAWS, len(position)))
+        for begin, end in pairwise([0, *renewals, len(position)]):
             place = laplace(layout, theta, chunk, dynamic, begin)
             # One set of draws for all, since keys made from later choices would let those affect the answer.
             proposal = self._proposal(chunk, place, 2 * USUAL_DRAWS)._replace(
                 keys=np.zeros(len(place[0]), np.int64)
             )
-            z, logs = _drawn(proposal)
-            thetas = np.moveaxis(layout.thetas_at(theta, chunk.traits, z), 2, 0)
-            logs = chunk.per_occasion(logs.T)
+            z, prior = _drawn(proposal)
+            stages.append(np.moveaxis(layout.thetas_at(theta, chunk.traits, z), 2, 0))
+            now = np.flatnonzero((position >= begin) & (position < end))
+            logs[:, now] = prior.T[:, household[now]]
             if conditional:
-                logs += chunk.before_each(np.array([under(own)[1] for own in thetas]))
-            weights = normalised(logs, 0)[0] * ((position >= begin) & (position < end))
-            for weight, own in zip(weights, thetas, strict=True):
-                yield Component(weight, own, under(own)[0])
+                seen = np.flatnonzero(position < end)
+                parts = base.take(seen, axis=1), x.take(seen, axis=2), chunk.chosen[seen], household[seen]
+                at = np.searchsorted(seen, now)
+                for row, own in zip(logs, stages[-1], strict=True):
+                    running = np.append(0.0, np.cumsum(self._under(*parts, own)[1]))
+                    row[now] += running[at] - running[at - position[now]]
+        rows = np.searchsorted(renewals, position, side="right") * chunk.n_households + household
+        for draw, weight in enumerate(normalised(logs, 0)[0]):
+            own = np.concatenate([stage[draw] for stage in stages])
+            yield Component(weight, own, self._under(base, x, chunk.chosen, rows, own)[0], rows=rows)
+
+    def _under(self, base: Floats, x: Floats, chosen: Ints, rows: Ints, own: Floats) -> tuple[Floats, Floats]:
+        """Probabilities, and the log of the chosen one, with each occasion's coefficients in own[rows]."""
+        v = base + np.einsum("kjn,kn->jn", x, own[:, self.layout.varying].T.take(rows, axis=1))
+        v, log_chosen = np.ascontiguousarray(v), np.empty(len(rows))
+        softmax(v, chosen, log_chosen)
+        return v, log_chosen
 
 
 def _ranges(chunk: Chunk, columns: Floats) -> Floats:
