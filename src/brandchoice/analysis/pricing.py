@@ -84,8 +84,9 @@ def best_prices(
         return ProfitFunction(market, column, names, cost, rate, lower, ceiling)
 
     def solve(model: Fit, start: Floats) -> _Solution:
-        """Searches on a sample of households, and finishes on all of them."""
+        """Approaches on a few households, searches on more, and finishes on all of them."""
         full = profit_of(model, count)
+        start = profit_of(model, -(-count // 32), most=SEARCH_HOUSEHOLDS // 8).climb(start)[0]
         prices, near, curves = profit_of(model, -(-count // 4), most=SEARCH_HOUSEHOLDS).solve(start, highest)
         first = full.slopes(prices, near.hessian)
         shifted = [(k, trial, value + first.value - near.value) for k, trial, value in curves]
