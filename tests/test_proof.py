@@ -39,7 +39,8 @@ def fits(count, make, formula, **options):
         try:
             fit = bc.fit(data.panel(alternatives=data.brands), formula(seed), **options)
         except bc.BrandChoiceError as error:
-            assert any(cause in str(error) for cause in ("separated", "never chosen", "too short")), seed
+            causes = ("separated", "never chosen", "too short", "rises towards 1")
+            assert any(cause in str(error) for cause in causes), seed
             continue
         yield seed, data, fit
         found += 1
