@@ -65,6 +65,10 @@ class Box:
     def widths(self) -> Floats:
         return np.array([high - low for low, high in self.spans])
 
+    @property
+    def widest(self) -> float:
+        return float(self.widths.max())
+
     def holds(self, places: list[float], signs: tuple[float, ...]) -> bool:
         inside = (low <= place <= high for (low, high), place in zip(self.spans, places, strict=True))
         return signs == self.signs and all(inside)
@@ -154,10 +158,10 @@ class _Proof:
                 "Proving the best", 1 - sum(b.widths.prod() for b in boxes) / len(self.rests)
             )
             spent += len(boxes)
-            last_try = spent + 2 * len(boxes) > MOST_BOXES or min(map(_widest, boxes)) < NARROWEST
+            last_try = spent + 2 * len(boxes) > MOST_BOXES or min(box.widest for box in boxes) < NARROWEST
             solved = self.problem.run(self._bound(box, last_try) for box in boxes)
             spent += MAX_STEPS * sum(point.status == "unfinished" for _, point in solved)
-            self._look_for_better([s for box, s in zip(boxes, solved, strict=True) if _widest(box) < 1 / 40])
+            self._look_for_better([s for box, s in zip(boxes, solved, strict=True) if box.widest < 1 / 40])
             remaining = []
             for box, (relaxed, point) in zip(boxes, solved, strict=True):
                 if last_try or dual_bound(point) <= self._target():
@@ -186,7 +190,7 @@ class _Proof:
             halves = box.halves(int(np.argmax(sizes * box.widths**3)))
             slack /= SHRINKAGE
             holding = [half for half in halves if half.holds(places, signs)]
-            if not (holding and slack > self.tolerance and _widest(box) > 256 * NARROWEST):
+            if not (holding and slack > self.tolerance and box.widest > 256 * NARROWEST):
                 return pieces + halves
             box = holding[0]
             pieces += [half for half in halves if half is not box]
@@ -201,7 +205,3 @@ class _Proof:
             value = self.problem.solve(evaluate(self.problem.likelihood, theta)).value
             if value > self.findings.best.value + self.tolerance / 10:
                 self.findings.climb_from([theta])
-
-
-def _widest(box: Box) -> float:
-    return max(high - low for low, high in box.spans)
