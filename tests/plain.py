@@ -164,3 +164,12 @@ def derivative(function, x, step=1e-5):
 
 def one_household(purchases):
     return bc.read(pl.DataFrame({"id": 1, "choice": list(purchases)}), household="id", choice="choice")
+
+
+def wide(price, choice):
+    """A panel from prices (H, T, J) and choices (H, T), with brands A, B and so on."""
+    households, purchases, count = price.shape
+    brands = np.array(list("ABCDEFGH"[:count]))
+    columns = {"id": np.repeat(np.arange(households), purchases), "choice": brands[choice.ravel()]}
+    columns |= {f"price.{brand}": price[..., j].ravel() for j, brand in enumerate(brands)}
+    return bc.read(pl.DataFrame(columns), household="id", choice="choice")

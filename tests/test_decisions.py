@@ -103,7 +103,7 @@ def test_the_first_period_is_the_one_step_prediction_with_its_interval(model):
         data.panel(f.with_columns(chosen=pl.col("brand") == "b0"))
         for f in (later, later.with_columns(price=pl.col("price") - (pl.col("brand") == "b1") * 0.5))
     )
-    result = fit.scenario(bc.Change("price", "b1", add=-0.5), shelves=shelves)
+    result = fit.scenario(bc.Change("price", "b1", add=-0.5), shelves=shelves, tastes=False)
     before, after = (fit.shares(each, history=data.panel())["share"] for each in (shelves, cheaper))
     np.testing.assert_allclose(result.totals["share_base"], before, atol=0.003)
     np.testing.assert_allclose(result.totals["share_change"], after - before, atol=0.001)
@@ -136,7 +136,7 @@ def test_dynamic_prices_match_a_dense_grid():
     assert result.prices["price"][0] == pytest.approx(grid[np.argmax(profits)], abs=0.02)
     assert result.profit == pytest.approx(max(profits), rel=0.005)
     assert result.optimality == "maximum"
-    assert "treats loyalty as causal" in str(result)
+    assert result.notes == ()  # the habit was stated, and not read from the data
 
 
 def test_a_price_interval_matches_the_delta_method():
@@ -165,7 +165,7 @@ def test_pricing_a_whole_category_with_fixed_demand_is_refused():
         known("price").best_prices(1.0, bounds=(1, np.inf))
     assert "the bounds set the price level" in str(known("price").best_prices(1.0, bounds=(1, 5), periods=1))
     with pytest.raises(bc.BrandChoiceError, match="rises without end in the price of `A`"):
-        known("price", price=0.2).best_prices({"A": 1.0}, bounds=(1, np.inf), periods=1)
+        known("price", price=-0.01).best_prices({"A": 1.0}, bounds=(1, np.inf), periods=1)
 
 
 def test_decisions_are_shown_under_each_maximum():
@@ -173,7 +173,8 @@ def test_decisions_are_shown_under_each_maximum():
     change = bc.Change("feat", "A", to=1, periods=(1, 2))
     table = fit.scenario(change, paths=5000).by_maximum
     np.testing.assert_allclose(
-        table.filter(maximum=2)["share_change"], fit.at(1).scenario(change, paths=5000).totals["share_change"]
+        table.filter(maximum=2)["share_change"],
+        fit.at(1).scenario(change, paths=5000, tastes=False).totals["share_change"],
     )
     assert fit.best_prices({"A": 1.5}, paths=5000, periods=6).by_maximum["maximum"].to_list() == [1, 2]
 

@@ -128,7 +128,7 @@ def test_information_criteria(cracker_fit):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_interval_is_where_the_profile_is_within_the_cutoff(seed):
     data = plain.toy(seed, households=25, length=25, beta=0, tastes=0.8, habit=0.6)
-    fit, grid = bc.fit(data.panel(), FORMULA), np.linspace(0, 0.9999, 150)
+    fit, grid = bc.fit(data.panel(), FORMULA, errors="classical"), np.linspace(0, 0.9999, 150)
     drop = fit.log_likelihood - plain.profile(data, [plain.loyalty(data, grid)])
     inside = np.any(
         [(low <= grid) & (grid <= high) for low, high in fit.gamma_intervals["loyalty.gamma"]], axis=0

@@ -29,11 +29,21 @@ MODELS = {
     "nested": (bc.Nested({"x": ["A", "B"]}), COMMON | {"nest[x]": 0.6}),
     "latent class": (
         bc.LatentClass(2, common=["feat", "loyalty", "const[B]", "const[C]"]),
-        {name: value for name, value in COMMON.items() if name not in ("price", "const[D]")} | CLASSES,
+        {name: value for name, value in COMMON.items() if name not in ("price", "const[D]")}
+        | CLASSES
+        | {"unseen_history": 0},
     ),
     "mixed": (
         bc.Mixed({"price": "normal", "const": "normal"}),
-        COMMON | {"sd(price)": 1.0, "sd(const[B])": 0.8, "sd(const[C])": 0.8, "sd(const[D])": 0.8},
+        COMMON
+        | {
+            "unseen_history": 0,
+            "sd(price)": 1.0,
+            "sd(const[A])": 0.6,
+            "sd(const[B])": 0.8,
+            "sd(const[C])": 0.8,
+            "sd(const[D])": 0.8,
+        },
     ),
 }
 
@@ -52,7 +62,8 @@ def simulated(truth, seed):
             return np.where(second, truth[f"class2:{name}"], truth[f"class1:{name}"])[:, None]
         return truth[name] + truth.get(f"sd({name})", 0) * random.normal(size=(HOUSEHOLDS, 1))
 
-    constants = np.hstack([np.zeros((HOUSEHOLDS, 1)), *(own(f"const[{b}]") for b in "BCD")])
+    base = truth.get("sd(const[A])", 0) * random.normal(size=(HOUSEHOLDS, 1))
+    constants = np.hstack([base, *(own(f"const[{b}]") for b in "BCD")])
     slope = own("price")
     loyal = np.full((HOUSEHOLDS, BRANDS), 1 / BRANDS)
     choice = np.zeros((HOUSEHOLDS, PURCHASES), np.int32)
@@ -71,7 +82,7 @@ def test_default_intervals_cover_the_truth(name, thorough):
     for seed in range(300 if thorough else 6):
         table = bc.fit(simulated(truth, seed), "price + feat + loyalty()", model=model, prove=False).tidy()
         assert set(table["term"]) == set(truth)
-        rows = table["term", "low", "high"].rows()
+        rows = table.filter(table["term"] != "unseen_history")["term", "low", "high"].rows()
         covered.append([low is not None and low <= truth[term] <= high for term, low, high in rows])
     rates = np.mean(covered, axis=0)
     print(f"{name}: {rates.mean():.1%} on average and {rates.min():.1%} at least, over {len(covered)} panels")

@@ -129,7 +129,9 @@ def test_nested_matches_plain_numpy():
 
 
 def test_latent_classes_match_plain_numpy():
-    model = bc.LatentClass(2, common=["feat", "const"], separate_gamma=True, membership="income", starts=8)
+    model = bc.LatentClass(
+        2, common=["feat", "const"], separate_gamma=True, membership="income", starts=8, unseen_history=False
+    )
     fit = bc.fit(DATA.panel(), "price + feat + loyalty()", model=model)
     reached = dict(zip(fit.likelihood.parameters.names, fit.maximum.theta, strict=True))
     coef = fit.coef | {name: reached[name] for name in fit.maximum.unbounded}
@@ -169,7 +171,7 @@ SHAPES = {
 @pytest.mark.parametrize("kind", SHAPES)
 def test_each_distribution_matches_quadrature(kind):
     name = "price" if kind == "negative lognormal" else "loyalty"
-    model = bc.Mixed({name: kind}, draws=512, means={name: "income"})
+    model = bc.Mixed({name: kind}, draws=512, means={name: "income"}, unseen_history=False)
     fit = bc.fit(DATA.panel(), "price + feat + loyalty(gamma=0.7)", model=model)
     coef, column = fit.coef, DATA.price if name == "price" else plain.loyalty(DATA, 0.7)
     mean = coef[name] + coef[f"mean({name}):income"] * np.cos(np.arange(60) * 1.7)
@@ -187,7 +189,9 @@ def test_each_distribution_matches_quadrature(kind):
 
 
 def test_correlated_wtp_space_matches_quadrature():
-    model = bc.Mixed({"price": "lognormal", "const[b1]": "normal"}, correlated=True, draws=1024)
+    model = bc.Mixed(
+        {"price": "lognormal", "const[b1]": "normal"}, correlated=True, draws=1024, unseen_history=False
+    )
     fit = bc.fit(DATA.panel(), "price + feat + loyalty()", model=model, wtp="price")
     coef, (nodes, weights) = fit.coef, np.polynomial.hermite_e.hermegauss(30)
     rho, joint = coef["corr(const[b1],scale)"], []
@@ -212,6 +216,15 @@ MODELS = {
         }
     ),
     "wtp": ({"model": bc.Mixed({"price": "lognormal", "loyalty": "normal"}), "wtp": "price"}),
+    "wide lognormals": (
+        {
+            "model": bc.Mixed(
+                {"price": "negative lognormal", "feat": "lognormal", "const": "normal"},
+                ["price", "feat"],
+                means={"feat": "income"},
+            )
+        }
+    ),
     "no constants": ({"model": bc.Mixed({"price": "triangular"}), "constants": False}),
 }
 
@@ -227,8 +240,9 @@ def test_derivatives_match_finite_differences(name, history, brands, stocked):
         data.panel(), Specification(f"price + feat + {history}", warmup=2, **MODELS[name])
     ) as problem:
         theta = np.random.default_rng(0).uniform(0.2, 0.7, len(problem.likelihood.parameters))
+        theta += problem.likelihood.parameters.spreads * (name == "wide lognormals") * 0.6
         likelihood = (
-            problem.likelihood.using(128, theta)
+            problem.likelihood.using(128, theta + 0.02)
             if hasattr(problem.likelihood, "using")
             else problem.likelihood
         )
@@ -276,9 +290,8 @@ def test_threads_ids_and_units_change_nothing(model):
 
 
 def test_automatic_draws_agree_across_seeds_within_their_error(cracker):
-    fits = [
-        bc.fit(cracker, MIX, model=bc.Mixed({"price": "normal", "const": "normal"}), seed=s) for s in range(5)
-    ]
+    random = dict.fromkeys(["price", "const[kleebler]", "const[nabisco]", "const[private]"], "normal")
+    fits = [bc.fit(cracker, MIX, model=bc.Mixed(random), seed=s) for s in range(5)]  # as the peer has it
     errors, values = np.array([(fit.details["simulation_error"], fit.log_likelihood) for fit in fits]).T
     assert errors.max() < 0.5
     assert (np.abs(values - values.mean()) < 3 * errors).all()
@@ -290,13 +303,13 @@ def test_constants_that_depend_on_the_first_choice():
         DATA.panel(),
         "price + last()",
         warmup=1,
-        model=bc.Mixed({"const": "normal"}, means={"const": "first() + income"}),
+        model=bc.Mixed({"const": "normal"}, means={"const": "first() + income"}, learn_from_warmup=False),
     )
     spelt = bc.fit(
         DATA.panel(),
         "price + last() + first() + income:alternative",
         warmup=1,
-        model=bc.Mixed({"const": "normal"}),
+        model=bc.Mixed({"const": "normal"}, learn_from_warmup=False),
     )
     assert shifted.coef == pytest.approx(spelt.coef)
     assert shifted.coef["first"] > 0
@@ -368,7 +381,8 @@ def test_the_commands(tmp_path, capsys):
 def test_long_histories_give_the_errors_of_known_coefficients():
     """With 1,000 purchases each, households' own coefficients are all but observed."""
     panel = bc.simulate("tastes", households=30, purchases=1000, brands=3, marketing={"price": -1})
-    fit = bc.fit(panel, "price", model=bc.Mixed({"const": "normal"}), errors="classical")
+    model = bc.Mixed({"const[B]": "normal", "const[C]": "normal"})
+    fit = bc.fit(panel, "price", model=model, errors="classical")
     own = np.array([bc.fit(panel.select_households([h]), "price").coef["const[B]"] for h in range(30)])
     assert (fit.coef["const[B]"], fit.coef["sd(const[B])"]) == pytest.approx(
         (own.mean(), own.std()), abs=0.03

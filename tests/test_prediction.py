@@ -16,7 +16,11 @@ FORMULA = "log(price) + price:income + feat + loyalty() + last(feat) + gain(pric
 MODELS = {
     "plain": {},
     "nested": {"model": bc.Nested({"x": ["b0", "b2"]})},
-    "classes": {"model": bc.LatentClass(2, common=["feat", "const", "price:income", "last(feat)"], starts=4)},
+    "classes": {
+        "model": bc.LatentClass(
+            2, common=["feat", "const", "price:income", "last(feat)"], starts=4, unseen_history=False
+        )
+    },
     "mixed": {"model": bc.Mixed({"log(price)": "negative lognormal", "const": "normal"})},
 }
 
@@ -116,7 +120,7 @@ def test_own_elasticities_are_the_diagonal(cracker_fit, run):
     whole = cracker_fit.elasticities(run=run, periods=8).filter(pl.col("changed") == pl.col("alternative"))
     own = cracker_fit.elasticities(run=run, periods=8, cross=False)
     assert own[:, :2].equals(whole[:, :2])
-    np.testing.assert_allclose(own[:, 2:], whole[:, 2:], rtol=1e-5)
+    np.testing.assert_allclose(own[:, 2:6], whole[:, 2:6], rtol=1e-5)
 
 
 def test_elasticities_with_sparse_choice_sets():

@@ -49,13 +49,14 @@ def test_the_page_is_offline_and_in_order(cracker_fit, tmp_path):
         "Findings",
         "Estimates",
         "Is this the best fit?",
+        "The refit with brand tastes",
         "How well does it predict?",
         "Prices and promotions",
         "The data",
     ]
     assert not re.search(r'(src|href)="[^#]|@import|url\([^#]', html)
     assert all(
-        part in html for part in ("4.064152", "proved upper bound", "treats loyalty as causal", "-2.08 (")
+        part in html for part in ("4.064152", "proved upper bound", "rest on a refit", "The same, as fitted")
     )
     assert "Not available" not in html
 

@@ -1,5 +1,6 @@
-"""Saved fits. The files in fixtures/ were written by format version 1, and must open in every release."""
+"""Saved fits. The files in fixtures/ were written by released formats, and must open in every release."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 import brandchoice as bc
 from brandchoice.cli.main import run
+from brandchoice.estimation.saved import storage
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DATA = plain.toy(1, households=60, tastes=1.0)
@@ -53,6 +55,28 @@ def test_version_1_files_still_open_whole(case):
     assert shares == pytest.approx(expected["shares"], abs=2e-3 if case == "mixed" else 1e-9)
 
 
+@pytest.mark.parametrize("case", ["tastes", "class-tastes"])
+def test_a_version_1_mixture_keeps_its_own_model(case, tmp_path):
+    """These have a warm-up and brand tastes, whose defaults have changed."""
+    expected = json.loads((FIXTURES / "expected-mixtures.json").read_text())[case]
+    bc.load(FIXTURES / f"v1-{case}.json").save(tmp_path / "again.json")
+    for fit in (bc.load(FIXTURES / f"v1-{case}.json"), bc.load(tmp_path / "again.json")):
+        assert fit.log_likelihood == expected["log_likelihood"]
+        assert (fit.coef, fit.se) == (
+            pytest.approx(expected["coef"]),
+            pytest.approx(expected["se"], nan_ok=True),
+        )
+        found = fit.predict(bc.read(FIXTURES / "v1-panel.parquet"))["probability"][:24].to_list()
+        assert found == pytest.approx(expected["first_probabilities"], abs=5e-3 if case == "tastes" else 1e-9)
+    assert "wasn't fitted on" not in fit.validate(DATA.panel().select_households(slice(40))).held_out
+
+
+def test_a_new_option_leaves_old_files_whole(monkeypatch):
+    later = dataclasses.make_dataclass("Mixed", [("added", int, 3)], bases=(bc.Mixed,), frozen=True)
+    monkeypatch.setitem(storage.MODELS, "Mixed", later)
+    assert bc.load(FIXTURES / "v1-mixed.json").specification.model.added == 3
+
+
 def test_a_file_holds_no_household_data(tmp_path):
     sizes = []
     for households in (30, 300):
@@ -90,7 +114,7 @@ def test_a_limit_and_another_maximum_survive(tmp_path):
         (lambda text: "", "as a saved fit"),
         (lambda text: text[:200], "truncated"),
         (lambda text: '{"coef": {}}', "missing required field `format`"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "needs a newer brandchoice"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "needs a newer brandchoice"),
         (lambda text: text.replace("last(feat)", "__import__('os').mkdir('ran')", 1), "The formula needs"),
         (lambda text: text.replace(" + last(feat)", ""), "don't belong to its model"),
     ],

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from brandchoice.estimation.fitting import fit as fit
     from brandchoice.estimation.maxima import Maximum as Maximum
     from brandchoice.estimation.result import Fit as Fit
-    from brandchoice.estimation.storage import load as load
+    from brandchoice.estimation.saved.storage import load as load
     from brandchoice.models.latent_class import LatentClass as LatentClass
     from brandchoice.models.mixed import Mixed as Mixed
     from brandchoice.models.nested import Nested as Nested
@@ -74,7 +74,7 @@ _HOMES = {
     "fit": "estimation.fitting",
     "Maximum": "estimation.maxima",
     "Fit": "estimation.result",
-    "load": "estimation.storage",
+    "load": "estimation.saved.storage",
     "LatentClass": "models.latent_class",
     "Mixed": "models.mixed",
     "Nested": "models.nested",

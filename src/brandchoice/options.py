@@ -1,7 +1,7 @@
 """Checks on the arguments that users pass."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 
 from brandchoice.errors import BrandChoiceError
@@ -27,11 +27,24 @@ def finite_number(name: str, value: object, least: float = -math.inf, most: floa
     return float(value)
 
 
+def flag(name: str, value: object) -> bool:
+    """Text such as "no" would count as true, so only True, False, 1 and 0 are taken."""
+    if isinstance(value, str) or not getattr(value, "ndim", 0) == 0 or value not in (True, False):
+        raise BrandChoiceError(f"`{name}` must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise BrandChoiceError(f"`{name}` must be text, not {value!r}.")
+    return value
+
+
 def names_of(name: str, value: object) -> tuple[str, ...]:
     """One name or several."""
-    if isinstance(value, str | Integral):
+    if isinstance(value, str | Integral) and not isinstance(value, bool):
         return (str(value),)
-    if not isinstance(value, Iterable):
+    if not isinstance(value, Iterable) or isinstance(value, Mapping | bytes):
         raise BrandChoiceError(f"`{name}` must be a name or a list of names, not {value!r}.")
     return tuple(dict.fromkeys(map(str, value)))
 

@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from brandchoice.analysis.setting import Setting, warmup_ends
+from brandchoice.analysis.setting import Setting
 from brandchoice.arrays import Ints
 from brandchoice.data.arrays import ranges
-from brandchoice.data.panel import Panel
 from brandchoice.errors import unknown
-from brandchoice.estimation.result import Fit
 from brandchoice.terms.grid import Sample
 
 MOST_OFFERS = 20_000_000  # past this, a sample of the households stands in for them all
@@ -38,20 +36,22 @@ def resized(setting: Setting, wanted: int, most: int) -> tuple[Setting, float]:
 
 
 def projected(
-    fit: Fit, panel: Panel, periods: int, shelves: str, wanted: int, most: int, seed: int
+    known: Setting, periods: int, shelves: str, wanted: int, most: int, seed: int
 ) -> tuple[Setting, float]:
     """Each household's past, then `periods` more occasions that repeat shelves that it has faced."""
     if shelves not in ("sampled", "last"):
         raise unknown("kind of shelves called", shelves, ("sampled", "last"))
+    panel = known.sample.panel
     offers_each = len(panel.offer_alternative) * (1 / panel.n_households + periods / panel.n_occasions)
     chosen = _stand_ins(panel.n_households, wanted, most, offers_each, seed)
     begin = panel.household_start[chosen]
     end = panel.household_start[chosen + 1]
-    lengths = (end - begin)[:, None]
+    own = begin + known.earlier[chosen]
+    lengths = (end - own)[:, None]
     # Going through its past in a stride of the golden ratio covers a household's shelves evenly.
     places = (np.random.default_rng(seed).random((len(chosen), 1)) + np.arange(periods) * GOLDEN) % 1
     steps = (places * lengths).astype(np.int64) if shelves == "sampled" else np.tile(lengths - 1, periods)
-    repeated = begin[:, None] + steps
+    repeated = own[:, None] + steps
     start = np.append(0, np.cumsum(end - begin + periods))
     first, order = start[:-1] + end - begin, np.empty(start[-1], np.int64)
     order[ranges(start[:-1], first)] = ranges(begin, end)
@@ -62,6 +62,6 @@ def projected(
     sample = Sample(
         longer,
         np.stack([start[:-1], first, start[1:]], axis=1),
-        start[:-1] + warmup_ends(fit, panel)[chosen] - begin,
+        start[:-1] + known.sample.anchor[chosen] - begin,
     )
-    return Setting(fit, sample, fit.likelihood.by_household), panel.n_households / len(chosen)
+    return replace(known, sample=sample), panel.n_households / len(chosen)

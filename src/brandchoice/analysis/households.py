@@ -27,14 +27,14 @@ def posterior(fit: Fit, panel: Panel | None = None) -> pl.DataFrame:
         raise BrandChoiceError("Posteriors need the households' choices. Name the `choice` column.")
 
     def describe(grid: Grid) -> pl.DataFrame:
-        own, weights = likelihood.posterior(theta, likelihood.pack(grid))
+        own, weights = likelihood.posterior(theta, likelihood.pack(likelihood.with_past(grid)))
         columns: dict[str, object] = {panel.roles.household: panel.households.gather(grid.households)}
         if isinstance(likelihood, LatentClassLogit):
             columns |= {f"class{s + 1}": weights[:, s] for s in range(weights.shape[1])}
             reports = list(likelihood.segments(theta).values())
             named = {name: np.array([each.get(name, np.nan) for each in reports]) for name in reports[0]}
         else:
-            named = likelihood.design.report(np.moveaxis(own, 1, 0))
+            named = likelihood.design.report(np.moveaxis(own, 1, 0), spares=True)
         for name, values in named.items():
             if np.isfinite(values).all() and np.ptp(values) > 0:
                 mean = (weights * values).sum(axis=1, keepdims=True)

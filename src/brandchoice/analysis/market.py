@@ -8,15 +8,15 @@ from typing import Literal
 import numpy as np
 
 from brandchoice.analysis.changes import AVAILABLE, Change
-from brandchoice.analysis.fitted import data_of
 from brandchoice.analysis.futures import projected, resized
 from brandchoice.analysis.paths import Stage
 from brandchoice.analysis.setting import Setting
+from brandchoice.analysis.tastes import Basis
 from brandchoice.analysis.uncertainty import parameter_draws
 from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.data.names import match
 from brandchoice.data.panel import Panel
-from brandchoice.errors import BrandChoiceError
+from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.households import Threads
 from brandchoice.estimation.result import Fit
 from brandchoice.kernels.paths import Tastes
@@ -35,6 +35,7 @@ class _Part:
     stage: Stage
     tastes: Tastes
     period: Ints
+    unchanged: Ints | None  # without carry-over, the choices that make the history whatever changes
 
 
 class Market:
@@ -46,7 +47,7 @@ class Market:
 
     def __init__(
         self,
-        fit: Fit,
+        basis: Basis,
         panel: Panel | None,
         periods: int,
         shelves: Shelves,
@@ -54,26 +55,30 @@ class Market:
         seed: int,
         for_errors: bool = False,
         most: int = 10**9,
+        price: str | None = None,
     ) -> None:
-        self.fit = fit
+        self.fit = fit = basis.fit
+        self.carries_over, self.price = basis.carries_over, price
         self.seed = whole_number("seed", seed)
         self.for_errors = for_errors
-        panel = data_of(fit, panel)
-        paths = usual_paths(panel) if paths is None else whole_number("paths", paths, 1, 10**8)
-        if panel.choice is None and not isinstance(shelves, Panel):
-            shelves = panel
+        check_nests(fit)
+        extra = [price] if price else []
+        known = Setting.of(fit, panel, extra=extra)
+        paths = usual_paths(known.own) if paths is None else whole_number("paths", paths, 1, 10**8)
         wanted = -(-paths // 64)  # households, each with 64 paths
         if for_errors:
             wanted = most = min(HOUSEHOLDS_FOR_ERRORS, -(-paths // 50))
         if isinstance(shelves, Panel):
-            known = Setting.of(
-                fit, replace(shelves, choice=None), history=None if panel.choice is None else panel
+            known = (
+                Setting.of(fit, replace(shelves, choice=None), extra=extra)
+                if known.own.choice is None
+                else known.followed_by(shelves, extra)
             )
+        if known.own.choice is None:
             self.setting, self.scale = resized(known, wanted, most)
         else:
-            self.setting, self.scale = projected(
-                fit, panel, whole_number("periods", periods, 1, MOST_PERIODS), shelves, wanted, most, seed
-            )
+            periods = whole_number("periods", periods, 1, MOST_PERIODS)
+            self.setting, self.scale = projected(known, periods, str(shelves), wanted, most, seed)
         span = self.setting.sample.span
         self.periods = int((span[:, 2] - span[:, 1]).max())
         lanes = 8 * -(-paths // (8 * len(span))) if fit.feeds_back or fit.likelihood.by_household else 1
@@ -86,16 +91,18 @@ class Market:
         stage, past = self.setting.stage(grid)
         random = np.random.default_rng([self.seed, grid.households[0]])
         own = self.fit.likelihood.household_thetas(self.thetas, stage.chunk, past, random)
-        return _Part(grid, stage, stage.tastes(self.thetas, own), stage.chunk.position)
+        tastes = stage.tastes(self.thetas, own)
+        unchanged = None if self.carries_over else stage.slots_drawn(tastes, self.seed, self.for_errors)
+        return _Part(grid, stage, tastes, stage.chunk.position, unchanged)
 
-    def run(self, changes: Sequence[Change] = (), price: str | None = None) -> Floats:
+    def run(self, changes: Sequence[Change] = ()) -> Floats:
         """(2, periods, J, R) expected purchases and revenue, for the panel's number of households."""
         with Threads() as threads:
-            totals = sum(threads.map(partial(self._run, changes, price), self.parts))
+            totals = sum(threads.map(partial(self._run, changes), self.parts))
         result = np.asarray(totals)[:, :, :-1] * self.scale
         return result if self.for_errors else result.mean(axis=-1, keepdims=True)
 
-    def _run(self, changes: Sequence[Change], price: str | None, part: _Part) -> Floats:
+    def _run(self, changes: Sequence[Change], part: _Part) -> Floats:
         chunk, design = part.stage.chunk, self.fit.likelihood.design
         edits: dict[str, Floats] = {}
         offered = chunk.offered
@@ -109,11 +116,23 @@ class Market:
                 edits[name] = np.where(where, change.applied(before), before)
         if not offered.any(axis=0).all():
             raise BrandChoiceError("These changes leave some households with nothing to buy.")
+        price = self.price
+        if (
+            price in edits
+            and (negative := offered & (edits[price] < np.minimum(part.grid.current(price), 0))).any()
+        ):
+            raise BrandChoiceError(
+                f"These changes make the `{price}` of `{design.alternatives[chunk.alternative[negative][0]]}`"
+                f" negative, as low as {edits[price][negative].min():g}. Use a smaller cut, or `scale`."
+            )
         grid = part.grid.edited(edits, lasting=True)
         stage = part.stage.edited(grid, offered)
         totals = np.zeros((2, self.periods, grid.n_alternatives + 1, self.thetas.shape[1]))
         value = np.array(grid.current(price), order="C") if price else np.zeros(offered.shape)
         ledger = stage.ledger()._replace(period=part.period, value=value, units=totals[0], revenue=totals[1])
+        if part.unchanged is not None:
+            stage = replace(stage, feedback=stage.feedback._replace(gate=part.stage.feedback.gate))
+            ledger = ledger._replace(picks=part.unchanged, replay=True)
         stage.play(part.tastes, self.seed, ledger, shared_luck=self.for_errors)
         return totals
 
@@ -131,11 +150,13 @@ def usual_paths(panel: Panel) -> int:
     return int(PATHS * min(1.0, 20 * panel.n_occasions / len(panel.offer_alternative)))
 
 
-def caveats(fit: Fit) -> tuple[str, ...]:
-    if not fit.feeds_back or fit.likelihood.has_brand_tastes:
-        return ()
-    return (
-        "This treats loyalty as causal: the model has no control for lasting differences in households' "
-        "brand tastes, so it reads all repeat buying as the effect of past purchases, and may overstate how "
-        "long effects last. Random brand constants or latent classes add that control.",
-    )
+def unsound_nests(fit: Fit) -> list[str]:
+    return [name for name, scale in fit.nests.items() if scale > 1]
+
+
+def check_nests(fit: Fit) -> None:
+    if names := unsound_nests(fit):
+        raise BrandChoiceError(
+            f"{listing(names)} is above 1, so in this model a brand can gain from its nest-mate's promotion, "
+            "and lose from its delisting. No decision should rest on that. Use other nests, or none."
+        )

@@ -36,7 +36,7 @@ class Stage:
             chunk,
             _unfed(design, chunk, typical),
             fed,
-            _feedback(design, grid, typical, fed),
+            _feedback(design, grid, chunk, typical, fed),
         )
 
     def edited(self, grid: Grid, offered: Bools) -> "Stage":
@@ -50,7 +50,7 @@ class Stage:
         stale = any(each.feature.columns & edits for each in design.dynamic)
         dynamic = _unfed(design, chunk, self.theta) if stale else self.dynamic
         stale = any(feature.columns & edits for feature in self.fed)
-        feedback = _feedback(design, grid, self.theta, self.fed) if stale else self.feedback
+        feedback = _feedback(design, grid, chunk, self.theta, self.fed) if stale else self.feedback
         return replace(self, chunk=chunk, dynamic=dynamic, feedback=feedback)
 
     def tastes(self, thetas: Floats, own: Floats) -> Tastes:
@@ -69,20 +69,44 @@ class Stage:
             if feature.history and feature.history.smoothing:
                 gamma[:, f] = own[:, design.gammas_of(feature.history)[0]]
         nest_of, nest = self.likelihood.nests(thetas)
-        return Tastes(coef, np.ascontiguousarray(own[:, fed]), gamma, nest_of, np.ascontiguousarray(nest))
+        strength = np.ascontiguousarray(own[:, fed])
+        return Tastes(coef, strength, gamma, *self._unseen(own, gamma), nest_of, np.ascontiguousarray(nest))
+
+    def _unseen(self, own: Floats, gamma: Floats) -> tuple[Floats, Floats]:
+        unseen, before = self.likelihood.design.unseen, self.chunk.before[:, None]
+        weights = np.zeros((len(before), len(self.fed) if unseen else 0, own.shape[2]))
+        if unseen is None:
+            return np.zeros((1, own.shape[2])), weights
+        for each in unseen.fadings:
+            f = self.fed.index(each.feature)
+            same = (gamma[:, f] == gamma[:1, f]).all()
+            weights[:, f] = each.term.unseen_weights(gamma[: 1 if same else None, f], before)[0]
+        return np.ascontiguousarray(own[:, unseen.at]), weights
 
     def ledger(self) -> Ledger:
         """One that records nothing, to be filled in with `_replace`."""
         nothing = np.empty((0, 0, 0))
         periods = np.zeros(len(self.chunk.weight), np.int64)
         flat = np.empty((0, 0))
-        return Ledger(self.chunk.weight, periods, flat, nothing, nothing, flat, np.empty((0, 0), np.int32))
+        return Ledger(
+            self.chunk.weight, periods, flat, nothing, nothing, flat, np.empty((0, 0), np.uint16), False
+        )
+
+    def slots_drawn(self, tastes: Tastes, seed: int, shared_luck: bool = False) -> Ints:
+        """(n, R)."""
+        picks = np.empty((len(self.chunk.weight), tastes.coef.shape[2]), np.uint16)
+        self.play(tastes, seed, self.ledger()._replace(picks=picks), shared_luck)
+        return picks
+
+    def choices_drawn(self, tastes: Tastes, seed: int) -> Ints:
+        """(R, n)."""
+        return np.take_along_axis(self.chunk.alternative, self.slots_drawn(tastes, seed).T, axis=0)
 
     def play(self, tastes: Tastes, seed: int, ledger: Ledger, shared_luck: bool = False) -> None:
         chunk = self.chunk
         simulate_paths(
-            chunk.static, self.dynamic, chunk.alternative, chunk.start, chunk.keys, seed, shared_luck,
-            self.feedback, tastes, ledger,
+            chunk.static, self.dynamic, chunk.alternative, chunk.start, chunk.before, chunk.keys, seed,
+            shared_luck, self.feedback, tastes, ledger,
         )  # fmt: skip
 
 
@@ -96,7 +120,7 @@ def _unfed(design: Design, chunk: Chunk, theta: Floats) -> Floats:
     return dynamic
 
 
-def _feedback(design: Design, grid: Grid, theta: Floats, fed: list[Feature]) -> Feedback:
+def _feedback(design: Design, grid: Grid, chunk: Chunk, theta: Floats, fed: list[Feature]) -> Feedback:
     echoes = [
         (f, f.history.echo(grid, theta[design.gammas_of(f.history)].tolist())) for f in fed if f.history
     ]
@@ -108,6 +132,7 @@ def _feedback(design: Design, grid: Grid, theta: Floats, fed: list[Feature]) -> 
         level_of=np.array([each.level_of for each in filters], np.int64).reshape(
             count, grid.n_alternatives + 1
         ),
+        stocked=grid.modelled(grid.alternative),
         centre=np.zeros((count, levels)),
         damping=np.array([each.damping for each in filters], np.float64),
         lag=np.array([echo.lag for _, echo in echoes], np.int64),
@@ -117,7 +142,10 @@ def _feedback(design: Design, grid: Grid, theta: Floats, fed: list[Feature]) -> 
         amount=np.array([each.amount for each in filters], np.float64).reshape(count, purchases),
         gate=np.empty((count, *cells)),
         multiplier=np.empty((count, *cells)),
+        exposure=np.zeros((count, cells[1])),
     )
+    for each, exposure in zip(design.unseen.fadings if design.unseen else (), chunk.exposure, strict=True):
+        feedback.exposure[fed.index(each.feature)] = exposure
     for f, (feature, echo) in enumerate(echoes):
         used = slice(len(echo.filter.centre))
         feedback.centre[f, used] = echo.filter.centre
@@ -136,8 +164,6 @@ def redraw_choices(likelihood: Likelihood, theta: Floats, sample: Sample, copies
     random = np.random.default_rng(seed)
     for grid in sample.grids(1 << 16):
         stage = Stage.of(likelihood, theta, grid)
-        picks = np.empty((len(stage.chunk.weight), copies), np.int32)
         tastes = stage.tastes(thetas, likelihood.household_thetas(thetas, stage.chunk, None, random))
-        stage.play(tastes, seed, stage.ledger()._replace(picks=picks))
-        choices[:, grid.modelled(grid.occasion)] = picks.T
+        choices[:, grid.modelled(grid.occasion)] = stage.choices_drawn(tastes, seed)
     return choices

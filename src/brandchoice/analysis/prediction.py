@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from brandchoice.analysis.fitted import data_of
-from brandchoice.analysis.setting import Given, Setting
+from brandchoice.analysis.setting import Given, History, Setting
 from brandchoice.analysis.uncertainty import standard_error
 from brandchoice.arrays import Floats
 from brandchoice.data.arrays import owners, ranges
 from brandchoice.data.panel import Panel
 from brandchoice.estimation.result import Z_95, Fit
+from brandchoice.options import flag
 from brandchoice.terms.grid import Grid
 
 ONE_STEP, FORECAST = "one step ahead", "forecast"
@@ -75,21 +76,21 @@ def predict(
     fit: Fit,
     panel: Panel | None = None,
     *,
-    history: Panel | None = None,
+    history: History = None,
     given: Given = "history",
     interval: bool = False,
 ) -> pl.DataFrame:
     """One row per occasion after the warm-up and alternative on offer.
 
     With choices in the data, each probability is one step ahead. Without, it is a forecast. `history`
-    holds the households' earlier purchases. `given="population"` stops a mixture learning from them.
+    holds the households' earlier purchases: by default those in the fitted data, and False for none.
+    `given="population"` stops a mixture learning from them.
     """
     panel = data_of(fit, panel)
     setting = Setting.of(fit, panel, given, history)
     method, predictor = _method(setting)
-    values = by_offer(setting, predictor, interval)
-    span, roles = setting.sample.span, panel.roles
-    occasions = np.arange(panel.n_occasions) if history is not None else ranges(span[:, 1], span[:, 2])
+    values = by_offer(setting, predictor, flag("interval", interval))
+    roles, occasions = panel.roles, setting.occasions
     everything = len(occasions) == panel.n_occasions
     sizes = np.diff(panel.offer_start)[occasions]
     offers = (
@@ -102,6 +103,8 @@ def predict(
         keys.setdefault(
             "occasion", pl.Series(occasions - panel.household_start[household] + 1, dtype=pl.Int32)
         )
+    if setting.earlier.any():
+        keys["history"] = pl.Series(setting.earlier[household])
     rows = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
     alternative = panel.offer_alternative[offers]
     columns = [
@@ -119,15 +122,15 @@ def predict(
 
 
 def shares(
-    fit: Fit, panel: Panel | None = None, *, history: Panel | None = None, given: Given = "history"
+    fit: Fit, panel: Panel | None = None, *, history: History = None, given: Given = "history"
 ) -> pl.DataFrame:
     """Each alternative's expected share of the occasions that `predict` covers, beside the actual one."""
     setting = Setting.of(fit, panel, given, history)
-    (method, predictor), data = _method(setting), setting.sample.panel
+    method, data = _method(setting)[0], setting.sample.panel
     count = len(data.alternatives)
 
-    def prepare(grid: Grid) -> Callable[[Floats], Floats]:
-        probabilities = predictor(grid)
+    def prepare(part: Setting, grid: Grid) -> Callable[[Floats], Floats]:
+        probabilities = _method(part)[1](grid)
         alternative = grid.modelled(grid.alternative).ravel()
         return lambda theta: np.bincount(
             alternative, (probabilities(theta) * grid.weight).ravel(), count + 1
@@ -138,7 +141,9 @@ def shares(
     if setting.choices_known:
         bought = sum(setting.each(lambda grid: np.bincount(grid.modelled(grid.choice), grid.weight, count)))
         table = table.with_columns(actual=bought / np.sum(bought))
-    return table.with_columns(method=pl.lit(method))
+    table = table.with_columns(method=pl.lit(method))
+    matched = int((setting.earlier > 0).sum())
+    return table.with_columns(households_with_history=matched) if matched else table
 
 
 def with_interval(

@@ -32,9 +32,7 @@ class ProfitFunction:
     def profits(self, prices: Floats | None) -> Floats:
         """(R) at these prices, or at those on the shelves."""
         listed = () if prices is None else zip(self.brands, prices.tolist(), strict=True)
-        units, revenue = self.market.run(
-            [Change(self.column, brand, to=price) for brand, price in listed], self.column
-        )
+        units, revenue = self.market.run([Change(self.column, brand, to=price) for brand, price in listed])
         margins = np.nansum(revenue - self.cost[:, None] * units, axis=1)
         return (1 + self.discount) ** -np.arange(len(margins), dtype=float) @ margins
 
@@ -43,9 +41,8 @@ class ProfitFunction:
 
     def steps(self, prices: Floats) -> Floats:
         """Simulated choices jump as prices move, so their differences need a wide step."""
-        return (0.03 if self.market.fit.feeds_back else 1e-4) * np.maximum(
-            prices, 0.05 * self.upper.max() / FAR
-        )
+        size = 0.03 if self.market.fit.feeds_back and self.market.carries_over else 1e-4
+        return np.minimum(size * np.maximum(prices, 0.05 * self.upper.max() / FAR), prices / 3)
 
     def gradients(self, prices: Floats) -> Floats:
         """(brands, R)."""

@@ -1,6 +1,7 @@
 """Elasticities, promotion lifts and brand switching, averaged over occasions."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal
 
@@ -9,14 +10,16 @@ import polars as pl
 
 from brandchoice.analysis.changes import Change
 from brandchoice.analysis.fitted import model_column
-from brandchoice.analysis.market import Market
+from brandchoice.analysis.market import Market, check_nests
 from brandchoice.analysis.prediction import with_interval
 from brandchoice.analysis.setting import Given, Setting
+from brandchoice.analysis.tastes import Basis, basis_of
 from brandchoice.arrays import Floats
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.result import Fit
 from brandchoice.models.likelihood import Component
+from brandchoice.options import flag
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.grid import Grid
 
@@ -35,21 +38,23 @@ def elasticities(
     given: Given = "history",
     periods: int = 52,
     seed: int = 0,
+    tastes: bool = True,
 ) -> pl.DataFrame:
     """The percent change in each alternative's share, per percent change in one brand's `column`.
 
     The short run holds the past as it was. The long run is `periods` purchases into a lasting change.
     `cross=False` keeps only each brand's effect on itself, which suits hundreds of brands.
+    For the long run, a fit with no control for brand tastes is refitted with one, unless `tastes` is False.
     """
     # Simulated shares need a step that shows above their noise.
     down, up = (0.0, 1e-6) if run == "short" else (-0.05, 0.05)
 
     def elasticity(shares: Floats) -> Floats:
-        return np.log(shares[1] / shares[0]) / (up - down)
+        return np.log(shares[1:] / shares[:1]) / (up - down)
 
     edits: list[Edit] = [{"scale": np.exp(down)}, {"scale": np.exp(up)}]
-    value, error = _effect(fit, column, edits, elasticity, run, cross, panel, given, periods, seed)
-    return with_interval(_pairs(fit, "changed", "alternative", cross), "elasticity", value, error)
+    question = _Question(column, edits, elasticity, run, flag("cross", cross), panel, given, periods, seed)
+    return question.table(fit, "elasticity", tastes)[0]
 
 
 def lifts(
@@ -62,16 +67,16 @@ def lifts(
     given: Given = "history",
     periods: int = 52,
     seed: int = 0,
+    tastes: bool = True,
 ) -> pl.DataFrame:
     """Each alternative's share with one brand's promotion `column` at 1, over its share at 0, minus 1."""
 
     def lift(shares: Floats) -> Floats:
         return np.array([shares[1] / shares[0] - 1, *shares])
 
-    value, error = _effect(
-        fit, column, [{"to": 0.0}, {"to": 1.0}], lift, run, cross, panel, given, periods, seed
-    )
-    table = with_interval(_pairs(fit, "changed", "alternative", cross), "lift", value[0], error[0])
+    edits: list[Edit] = [{"to": 0.0}, {"to": 1.0}]
+    question = _Question(column, edits, lift, run, flag("cross", cross), panel, given, periods, seed)
+    table, value = question.table(fit, "lift", tastes)
     return table.with_columns(share_without=value[1].ravel(), share_with=value[2].ravel())
 
 
@@ -85,41 +90,57 @@ def _pairs(fit: Fit, first: str, second: str, cross: bool = True) -> dict[str, p
     }
 
 
-def _effect(
-    fit: Fit,
-    column: str,
-    edits: list[Edit],
-    measure: Callable[[Floats], Floats],
-    run: Run,
-    cross: bool,
-    panel: Panel | None,
-    given: Given,
-    periods: int,
-    seed: int,
-) -> tuple[Floats, Floats]:
-    """`measure` of the shares (edit, brand changed, alternative), and its standard error.
+@dataclass(frozen=True)
+class _Question:
+    """`measure` takes the shares (edit, brand changed, alternative) to the answer, then any other figures.
+    Without `cross`, their last axis has only the brand changed."""
 
-    Without `cross`, the last axis has only the brand changed.
-    """
-    if run not in ("short", "long"):
-        raise unknown("run called", run, ("short", "long"))
-    setting, column = Setting.of(fit, panel, given), model_column(fit, column)
-    if run == "short":
-        return _short_run(setting, [Change(column, (), **edit) for edit in edits], measure, cross)
-    measured = []
-    for for_errors in (False, True):
-        market = Market(
-            fit, panel, periods, "sampled", LONG_RUN_PATHS, seed, for_errors, most=LONG_RUN_PATHS // 8
-        )
+    column: str
+    edits: list[Edit]
+    measure: Callable[[Floats], Floats]
+    run: Run
+    cross: bool
+    panel: Panel | None
+    given: Given
+    periods: int
+    seed: int
+
+    def table(self, fit: Fit, name: str, tastes: bool) -> tuple[pl.DataFrame, Floats]:
+        if self.run not in ("short", "long"):
+            raise unknown("run called", self.run, ("short", "long"))
+        setting, column = Setting.of(fit, self.panel, self.given), model_column(fit, self.column)
+        pairs, basis = _pairs(fit, "changed", "alternative", self.cross), Basis(fit)
+        if self.run == "short":
+            changes = [Change(column, (), **edit) for edit in self.edits]
+            value, error = _short_run(setting, changes, self.measure, self.cross)
+        else:
+            check_nests(fit)
+            basis = basis_of(fit, self.panel, tastes)
+            value, error = (
+                self._long_run(basis, column)[..., 0],
+                self._long_run(basis, column, True).std(axis=-1),
+            )
+        table = with_interval(pairs, name, value[0], error[0])
+        if basis.label:
+            as_fitted = self._long_run(Basis(fit), column)[0].ravel()
+            table = table.with_columns(
+                as_fitted=pl.Series(as_fitted).fill_nan(None), basis=pl.lit(basis.label)
+            )
+        return table, value
+
+    def _long_run(self, basis: Basis, column: str, for_errors: bool = False) -> Floats:
+        paths, brands = LONG_RUN_PATHS, basis.fit.alternatives
+        market = Market(basis, self.panel, self.periods, "sampled", paths, self.seed, for_errors, paths // 8)
         late = slice(market.periods - max(1, market.periods // 4), None)
-        brands = fit.alternatives
         units = np.array(
-            [[market.run([Change(column, b, **edit)])[0, late].sum(axis=0) for b in brands] for edit in edits]
+            [
+                [market.run([Change(column, b, **edit)])[0, late].sum(axis=0) for b in brands]
+                for edit in self.edits
+            ]
         )
         with np.errstate(invalid="ignore", divide="ignore"):
             shares = units / units.sum(axis=2, keepdims=True)
-            measured.append(measure(shares if cross else np.einsum("ekkr->ekr", shares)[:, :, None]))
-    return measured[0][..., 0], measured[1].std(axis=-1)
+            return self.measure(shares if self.cross else np.einsum("ekkr->ekr", shares)[:, :, None])
 
 
 def _needs_choices(setting: Setting) -> None:
@@ -139,8 +160,8 @@ def _short_run(
 
     real = [change for change in changes if change.scale != 1]
 
-    def prepare(grid: Grid) -> Callable[[Floats], Floats]:
-        scene = setting.pack(grid)
+    def prepare(part: Setting, grid: Grid) -> Callable[[Floats], Floats]:
+        scene = part.pack(grid)
         chunk, now = scene.chunk, scene.grid.current(column)
         edited = [scene.grid.edited({column: np.broadcast_to(c.applied(now), now.shape)}) for c in real]
         chunks = [chunk, *(design.repack(chunk, each) for each in edited)]
@@ -209,8 +230,8 @@ def switching(fit: Fit, *, panel: Panel | None = None, given: Given = "history")
             "Switching starts from households' actual purchases. Name the `choice` column."
         )
 
-    def prepare(grid: Grid) -> Callable[[Floats], Floats]:
-        scene = setting.pack(grid)
+    def prepare(part: Setting, grid: Grid) -> Callable[[Floats], Floats]:
+        scene = part.pack(grid)
         follows = np.arange(len(grid.owner)) > grid.span[grid.owner, 0]
         previous = grid.modelled(np.roll(grid.choice, 1)) % count
         weight = grid.weight * grid.modelled(follows)

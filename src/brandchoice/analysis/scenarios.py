@@ -8,7 +8,8 @@ import polars as pl
 
 from brandchoice.analysis.changes import AVAILABLE, Change
 from brandchoice.analysis.fitted import data_of, model_column, unit_costs
-from brandchoice.analysis.market import Market, Shelves, caveats
+from brandchoice.analysis.market import Market, Shelves, check_nests, unsound_nests
+from brandchoice.analysis.tastes import Basis, basis_of
 from brandchoice.arrays import Floats
 from brandchoice.data.names import match
 from brandchoice.data.panel import Panel
@@ -20,11 +21,12 @@ MOST_MAXIMA = 5
 
 @dataclass(frozen=True, repr=False)
 class Scenario:
-    """Each measure has its `_base` value, its new value, and their `_change` with `_low` and `_high` ends."""
+    """Each measure has its `_base` value, its new value, and their `_change` with `_low` and `_high` ends.
+    Where the figures don't rest on the model as fitted, `_as_fitted` is that model's change."""
 
     periods: pl.DataFrame  # per period and alternative
     totals: pl.DataFrame  # per alternative, over all periods
-    by_maximum: pl.DataFrame | None  # the changes in `totals` under each maximum, where there are several
+    by_maximum: pl.DataFrame | None  # the changes in `totals` as fitted, under each of several maxima
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
@@ -44,14 +46,16 @@ def scenario(
     panel: Panel | None = None,
     paths: int | None = None,
     seed: int = 0,
+    tastes: bool = True,
 ) -> Scenario:
     """Simulates each household's next `periods` purchases, with and without the changes.
 
     `shelves` are what households face without them: "sampled" from each one's own past occasions, its
     "last" one, or a panel of future occasions. Revenue needs the column `price`, and profit needs `costs`.
+    A fit with no control for brand tastes is first refitted with one, unless `tastes` is False.
     """
     changes = [changes] if isinstance(changes, Change) else changes
-    panel = data_of(fit, panel)
+    data = data_of(fit, panel)
     if not (isinstance(changes, Sequence) and all(isinstance(change, Change) for change in changes)):
         raise BrandChoiceError(
             'Give changes such as bc.Change("price", "nabisco", scale=0.9, periods=(1, 4)).'
@@ -59,32 +63,37 @@ def scenario(
     for change in changes:
         if change.column != AVAILABLE:
             model_column(fit, change.column)
-    money = match(price, [*fit.likelihood.design.columns, *panel.variable_names])
+    money = match(price, [*fit.likelihood.design.columns, *data.variable_names])
     if money is None and (costs is not None or price != "price"):
         raise BrandChoiceError(f"There is no column `{price}`. Name the price column with `price`.")
     cost = None if costs is None else unit_costs(fit, costs)
 
-    def measured(at: Fit, for_errors: bool = False) -> list[dict[str, Floats]]:
+    check_nests(fit)
+    basis = basis_of(fit, panel, tastes)
+
+    def measured(at: Basis, for_errors: bool = False) -> list[dict[str, Floats]]:
         """By period and in total: each measure as (base or new, ..., J, R)."""
-        market = Market(at, panel, periods, shelves, paths, seed, for_errors)
-        runs = np.array([market.run(each, money) for each in ((), changes)])
+        market = Market(at, panel, periods, shelves, paths, seed, for_errors, price=money)
+        runs = np.array([market.run(each) for each in ((), changes)])
         return [
             _measures(each[:, 0], each[:, 1] if money else None, cost) for each in (runs, runs.sum(axis=2))
         ]
 
-    (over_time, totals), spreads = measured(fit), measured(fit, for_errors=True)
+    (over_time, totals), spreads = measured(basis), measured(basis, for_errors=True)
+    as_fitted = measured(Basis(fit)) if basis.label else [over_time, totals]
+    beside = as_fitted if basis.label else [None, None]
     names = pl.DataFrame({"alternative": fit.alternatives})
     steps = pl.DataFrame({"period": range(1, over_time["share"].shape[1] + 1)})
 
     def summary(model: Fit) -> pl.DataFrame:
-        table = _table(names, totals if model.rank == fit.rank else measured(model)[1])
+        table = _table(names, as_fitted[1] if model.rank == fit.rank else measured(Basis(model))[1])
         return table.select("alternative", pl.selectors.ends_with("_change"))
 
     return Scenario(
-        _table(steps.join(names, how="cross", maintain_order="left_right"), over_time, spreads[0]),
-        _table(names, totals, spreads[1]),
+        _table(steps.join(names, how="cross", maintain_order="left_right"), over_time, spreads[0], beside[0]),
+        _table(names, totals, spreads[1], beside[1]),
         under_each_maximum(fit, summary),
-        caveats(fit),
+        basis.notes,
     )
 
 
@@ -94,7 +103,8 @@ def under_each_maximum(fit: Fit, summary: Callable[[Fit], pl.DataFrame]) -> pl.D
     keys = [
         {"maximum": rank + 1, "log_likelihood": each.log_likelihood} for rank, each in enumerate(fit.maxima)
     ]
-    tables = [summary(fit.at(rank)).with_columns(**key) for rank, key in enumerate(keys[:MOST_MAXIMA])]
+    sound = [rank for rank in range(len(keys)) if not unsound_nests(fit.at(rank))]
+    tables = [summary(fit.at(rank)).with_columns(**keys[rank]) for rank in sound[:MOST_MAXIMA]]
     return pl.concat(tables).select(*keys[0], pl.exclude(*keys[0]))
 
 
@@ -108,7 +118,10 @@ def _measures(units: Floats, revenue: Floats | None, cost: Floats | None) -> dic
 
 
 def _table(
-    keys: pl.DataFrame, measures: dict[str, Floats], draws: dict[str, Floats] | None = None
+    keys: pl.DataFrame,
+    measures: dict[str, Floats],
+    draws: dict[str, Floats] | None = None,
+    as_fitted: dict[str, Floats] | None = None,
 ) -> pl.DataFrame:
     columns: dict[str, Floats] = {}
     for name, (base, new) in measures.items():
@@ -117,4 +130,6 @@ def _table(
         if draws:
             margin = Z_95 * (draws[name][1] - draws[name][0]).std(axis=-1).ravel()
             columns |= {f"{name}_low": change - margin, f"{name}_high": change + margin}
+        if as_fitted:
+            columns[f"{name}_as_fitted"] = (as_fitted[name][1] - as_fitted[name][0]).ravel()
     return keys.with_columns(**columns).fill_nan(None)

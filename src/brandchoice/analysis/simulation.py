@@ -78,11 +78,9 @@ def simulate(
     liking = np.asarray(utilities) + tastes * random.normal(size=(households, len(names)))
     for grid in sample.grids(1 << 16):
         stage = Stage.of(likelihood, theta, grid)
-        picks = np.empty((len(grid.occasion), 1), np.int32)
         own = np.tile(theta[:, None], (len(grid.households), 1, 1))
         own[:, : len(names) - 1, 0] = liking[grid.households, 1:] - liking[grid.households, :1]
-        stage.play(stage.tastes(theta[:, None], own), seed, stage.ledger()._replace(picks=picks))
-        choice[grid.occasion] = picks[:, 0]
+        choice[grid.occasion] = stage.choices_drawn(stage.tastes(theta[:, None], own), seed)[0]
     return replace(panel, choice=choice)
 
 

@@ -20,9 +20,11 @@ from brandchoice.estimation.specification import Specification
 from brandchoice.models.mixed import Mixed
 from brandchoice.models.mixed_likelihood import MixedLogit
 from brandchoice.options import whole_number
+from brandchoice.terms.design import term_of
 from brandchoice.terms.grid import Sample
 from brandchoice.terms.lags import InitialShare
 
+MOST_SLOPES = 10
 PLACES = (0.0, 0.3, 0.6)  # on each γ's axis; nearer 1, the order hardly matters
 
 
@@ -63,8 +65,8 @@ def test_state_dependence(
 ) -> StateDependence:
     """Compares the fit on the true order of purchases with fits on orders shuffled within households.
 
-    Give a fit, or a panel and a formula. `options` are those of `fit`. Unless the model already lets
-    households differ, it gets normal brand constants.
+    Give a fit, or a panel and a formula. `options` are those of `fit`. Unless the model has latent
+    classes, its brand constants and its slopes are made random where they aren't already.
     """
     whole_number("shuffles", shuffles, 19)
     threads, _ = options.pop("threads", None), options.pop("prove", None)
@@ -79,8 +81,8 @@ def test_state_dependence(
         raise BrandChoiceError(
             "The test needs a term that depends on the order, such as `loyalty()` or `last()`."
         )
-    if specification.model is None:
-        specification = replace(specification, model=Mixed({"const": "normal"}, draws=64, starts=1), wtp=None)
+    if specification.model is None or isinstance(specification.model, Mixed):
+        specification = _with_differences(specification, panel)
     with Progress() as progress:
         with open_problem(panel, specification, threads) as problem:
             title, differ = problem.likelihood.title, problem.likelihood.by_household
@@ -112,6 +114,25 @@ def test_state_dependence(
 
         p_value, _ = sequential_p_value(fit_of(panel), (fit_of(shuffled()) for _ in range(shuffles)))
     return StateDependence(values[0], tuple(values[1:]), p_value, title)
+
+
+def _with_differences(specification: Specification, panel: Panel) -> Specification:
+    """Where prices persist, a household's own price sensitivity makes its choices persist too."""
+    plain = replace(specification, model=None, wtp=None, fixed=None)
+    design = plain.likelihood(plain.survey(Sample.of(panel, plain.warmup, plain.period))).design
+    slopes = [f.name for f in design.features if f.history is None and f.name not in specification.fixed]
+    added = dict.fromkeys(["const"] * specification.constants + slopes[:MOST_SLOPES], "normal")
+    model = specification.model
+    if isinstance(model, Mixed):
+        named = {*model.random, *([specification.wtp] if "scale" in model.random else [])}
+        added = {name: kind for name, kind in added.items() if not {name, term_of(name)} & named}
+        joint = [n for n, kind in model.random.items() if "normal" in kind and model.correlated is True]
+        correlated = joint if len(joint) > 1 else model.correlated if model.correlated is not True else False
+        return replace(
+            specification, model=replace(model, random=added | dict(model.random), correlated=correlated)
+        )
+    # The test compares fits and reports no coefficient, so the unseen history would only cost time.
+    return replace(specification, model=Mixed(added, draws=64, starts=1, unseen_history=False), wtp=None)
 
 
 def _best_fit(problem: Problem, origin: Peak) -> float:

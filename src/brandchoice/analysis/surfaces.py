@@ -17,6 +17,7 @@ from brandchoice.estimation.fitting import open_problem
 from brandchoice.estimation.optimiser import PRECISE, Job, Problem, total_of
 from brandchoice.estimation.profile import Axis, Profile
 from brandchoice.estimation.result import Fit
+from brandchoice.options import flag
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.history import Filter
 from brandchoice.terms.loyalty import Loyalty, with_options
@@ -134,7 +135,7 @@ def beta_surface(
             _axis("beta", beta, np.linspace(0, 2 * far, 31)),
         )
         thetas = (plane.at(*point) for point in points)
-        if refit:
+        if flag("refit", refit):
             return _surface(
                 points, "beta", [top.value for top in problem.run(problem.climb(t, held) for t in thetas)]
             )

@@ -32,7 +32,19 @@ def parameter_draws(fit: Fit, seed: int) -> Floats:
     z -= z.mean(axis=1, keepdims=True)
     if len(z) < DRAWS:
         z = np.linalg.qr(z.T)[0].T * np.sqrt(DRAWS)
-    return _within_bounds(fit, fit.maximum.theta[:, None] + root @ z)
+    theta, parameters = fit.maximum.theta[:, None], fit.likelihood.parameters
+    moves, vcov = root @ z, fit.maximum.theta_vcov
+    for at in np.flatnonzero(np.isfinite(parameters.upper) & (np.diag(vcov) > 0)):
+        # What is correlated with a parameter goes only as far as that one's bounds let it.
+        excess = (
+            theta[at] + moves[at] - np.clip(theta[at] + moves[at], parameters.lower[at], parameters.upper[at])
+        )
+        moves -= np.outer(vcov[at] / vcov[at, at], excess)
+    # A small spread has a huge error, but its square, which is what acts, doesn't.
+    squared = np.sign(theta) * np.sqrt(np.maximum(theta * (theta + 2 * moves), 0))
+    small = (theta[:, 0] ** 2 < 4 * np.diag(vcov)) & parameters.spreads
+    small &= np.isin(parameters.names, list(fit.likelihood.ranges))
+    return _within_bounds(fit, np.where(small[:, None], squared, theta + moves))
 
 
 def standard_error(fit: Fit, statistic: Callable[[Floats], Floats]) -> Floats:

@@ -8,16 +8,17 @@ import polars as pl
 
 from brandchoice.analysis.fitted import data_of
 from brandchoice.analysis.prediction import FORECAST, ONE_STEP, by_offer, forecast, one_step
-from brandchoice.analysis.setting import Setting
+from brandchoice.analysis.setting import History, Setting
 from brandchoice.arrays import Floats, Ints
 from brandchoice.data.arrays import owners, ranges
+from brandchoice.data.footprint import clock_of
 from brandchoice.data.panel import Panel
 from brandchoice.data.selection import chosen_offers
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.fitting import fit_specification
 from brandchoice.estimation.result import Fit
-from brandchoice.options import finite_number
-from brandchoice.terms.grid import Sample
+from brandchoice.options import finite_number, whole_number
+from brandchoice.terms.grid import Sample, nothing_to_model
 
 By = Literal["purchases", "households"]
 BINS = 10
@@ -38,44 +39,65 @@ class Validation:
 
 
 def validate(
-    fit: Fit, panel: Panel | None = None, *, by: By | None = None, holdout: float = 0.2, seed: int = 0
+    fit: Fit,
+    panel: Panel | None = None,
+    *,
+    history: History = None,
+    by: By | None = None,
+    holdout: float = 0.2,
+    seed: int = 0,
 ) -> Validation:
     """Scores one-step-ahead predictions and true forecasts, separately.
 
-    The held-out purchases are those after the fit's `period`, or else all of a `panel` that it wasn't
-    fitted on. Failing both, or with `by`, the model is refitted without a `holdout` share of each
-    household's last purchases or of the households.
+    The held-out purchases are those in `panel` that weren't fitted, recognised by household and time.
+    `history` is as for `predict`. Where there are none, or with `by`, the model is refitted without a
+    `holdout` share of each household's last purchases or of the households.
     """
-    panel, specification = data_of(fit, panel), fit.specification
+    panel, specification, seed = data_of(fit, panel), fit.specification, whole_number("seed", seed)
     if panel.choice is None:
         raise BrandChoiceError("Validation needs the actual choices. Name the `choice` column.")
     if by not in (None, "purchases", "households"):
         raise unknown("way to hold out called", by, ("purchases", "households"))
     span = Sample.of(panel, specification.warmup, specification.period if panel.roles.time else None).span
-    lengths = span[:, 2] - span[:, 1]
-    ends: Ints = panel.household_start[1:]
-    fitted_on_it = (lengths.sum(), (lengths > 0).sum()) == (fit.n_occasions, fit.n_households)
-    if by is None and (span[:, 2] < ends).any() and specification.period:
-        first, words = span[:, 2], f"the purchases after {specification.period[1]}"
-    elif by is None and not fitted_on_it:
-        first, words = span[:, 1], "data that the model wasn't fitted on"
-    else:
-        fit, first, words = _refit(
-            fit,
-            panel,
-            span,
-            by or ("purchases" if np.median(lengths[lengths > 0]) >= 5 else "households"),
-            holdout,
-            seed,
-        )
-        ends = span[:, 2]
-    setting = Setting.of(fit, panel)
-    first = np.maximum(first, setting.sample.span[:, 1])
+    if by is None:
+        setting = Setting.of(fit, panel, history=history)
+        first, ends = _unfitted(fit, panel, span)
+        # A household with a history has had its warm-up.
+        first = np.where(setting.earlier > 0, first, np.maximum(first, span[:, 1]))
+        words = _in_words(fit, panel, span, first, ends)
+    if by is not None or (first >= ends).all():
+        lengths = span[:, 2] - span[:, 1]
+        if not lengths.any():
+            raise nothing_to_model()
+        by = by or ("purchases" if np.median(lengths[lengths > 0]) >= 5 else "households")
+        fit, first, words = _refit(fit, panel, span, by, holdout, seed)
+        setting, ends = Setting.of(fit, panel), span[:, 2]
+    first, ends = np.maximum(first - setting.to_own, setting.sample.span[:, 1]), ends - setting.to_own
     if (first >= ends).all():
         raise BrandChoiceError("No purchase is held out. Raise `holdout`, or use by='households'.")
-    setting = setting.with_span(np.stack([span[:, 0], np.minimum(first, ends), ends], axis=1))
+    begin = setting.sample.span[:, 0]
+    setting = setting.with_span(np.stack([begin, np.minimum(first, ends), ends], axis=1))
     predictors = {ONE_STEP: one_step(setting), FORECAST: forecast(setting, seed)}
     return _scored(setting, {name: by_offer(setting, each)[0] for name, each in predictors.items()}, words)
+
+
+def _unfitted(fit: Fit, panel: Panel, span: Ints) -> tuple[Ints, Ints]:
+    """Each household's purchases after those that were fitted, or else those before."""
+    specification, begin, end = fit.specification, panel.household_start[:-1], panel.household_start[1:]
+    footprint, in_memory = fit.kept_footprint, fit.panel is not None
+    if fit.panel is not None and panel is not fit.panel:
+        footprint = specification.footprint(fit.panel, clock_of(panel) == clock_of(fit.panel), choices=True)
+    if footprint is None:  # only what follows the period is sure to be new
+        return span[:, 2], end
+    first, last = (begin + each for each in footprint.find_in(panel, specification.columns, in_memory))
+    return np.where(last < end, last, begin), np.where(last < end, end, first)
+
+
+def _in_words(fit: Fit, panel: Panel, span: Ints, first: Ints, ends: Ints) -> str:
+    period, count = fit.specification.period, int(np.maximum(ends - first, 0).sum())
+    if period and period[1] is not None and panel.roles.time and (first >= span[:, 2]).all():
+        return f"the purchases after {period[1]}"
+    return f"{count:,} of these {panel.n_occasions:,} purchases, which the model wasn't fitted on"
 
 
 def _refit(fit: Fit, panel: Panel, span: Ints, by: By, holdout: float, seed: int) -> tuple[Fit, Ints, str]:
@@ -102,8 +124,8 @@ def _refit(fit: Fit, panel: Panel, span: Ints, by: By, holdout: float, seed: int
 
 
 def _scored(setting: Setting, predictions: dict[str, Floats], words: str) -> Validation:
-    panel, span = setting.sample.panel, setting.sample.span
-    occasions = ranges(span[:, 1], span[:, 2])
+    panel, occasions = setting.own, setting.occasions
+    span = setting.sample.span + setting.to_own[:, None]
     held = panel.select_occasions(occasions)
     weight = np.ones(held.n_occasions) if held.weight is None else held.weight
     offers = pl.DataFrame(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
 
-from brandchoice.cli.options import Columns, Data, Json, Pairs, Plot, Saved, Table, numbers, pairs
+from brandchoice.cli.options import Columns, Data, Json, Pairs, Plot, Saved, Table, Tastes, numbers, pairs
 from brandchoice.cli.output import show
 from brandchoice.errors import BrandChoiceError
 
@@ -33,6 +33,7 @@ class Future:
     "How many paths to simulate, over all households. Usually 100,000."
     seed: int = 0
     "The seed of the simulation."
+    tastes: Tastes = True
 
     def given(self, columns: Columns, fit: Path, *outputs: Path | None) -> dict[str, Any]:
         if self.shelves in ("sampled", "last"):

@@ -50,10 +50,12 @@ def fit(
         check_outputs(panel.inputs, save, report, plot)
         fitted = fit(panel, formula, prove=prove, client=client, **options)
     show(fitted, json)
-    if save:
-        fitted.save(save)
-    if report:
-        fitted.report(report)
+    try:
+        if report:
+            fitted.report(report)
+    finally:  # saved after the report, so that the file keeps the report's refit
+        if save:
+            fitted.save(save)
     if plot:
         fitted.plot_profile(plot)
 
@@ -82,7 +84,7 @@ def compare(*fits: Saved, format: Literal["text", "markdown", "latex"] = "text",
     format
         How to write the table.
     """
-    from brandchoice.estimation.storage import load
+    from brandchoice.estimation.saved.storage import load
     from brandchoice.report.comparison import compare
 
     distinct = len({path.stem for path in fits}) == len(fits)
@@ -98,7 +100,7 @@ def wtp(fit: Saved, /, *, price: str | None = None, out: Table = None, json: Jso
     price
         The term that measures money. `price` by default.
     """
-    from brandchoice.estimation.storage import load
+    from brandchoice.estimation.saved.storage import load
 
     check_outputs([fit], out)
     show(load(fit).wtp(price), json, out)

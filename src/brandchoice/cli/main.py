@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -56,6 +57,8 @@ def main() -> None:
     gc.set_threshold(200_000)  # importing makes many objects and little garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a legacy code page has no γ
+    logging.basicConfig(format="brandchoice: %(message)s")
+    logging.getLogger("brandchoice").setLevel(logging.INFO)
     try:
         status = run()
         sys.stdout.flush()

@@ -19,6 +19,8 @@ FormulaText = Annotated[str, Parameter(help='The terms, such as "price + feat + 
 Plot = Annotated[Path | None, Parameter(help="Save a plot as .png, .svg or .pdf.")]
 Table = Annotated[Path | None, Parameter(help="Save the table as .csv, .parquet or .xlsx.")]
 Saved = Annotated[Path, Parameter(help="A fit saved with `brandchoice fit --save`.")]
+Tastes = Annotated[bool, Parameter(help="First refit a model that has no control for brand tastes with one.")]
+History = Annotated[str | None, Parameter(help="A file of the households' earlier purchases.")]
 Pairs = Annotated[list[str] | None, Parameter(negative=())]
 
 
@@ -59,7 +61,7 @@ class Columns:
     def read_for(self, saved: Path, source: str, *outputs: Path | None) -> tuple["Fit", "Panel"]:
         """A saved fit and data for it. Columns keep the roles that they were fitted with."""
         from brandchoice.data.reading import read
-        from brandchoice.estimation.storage import load
+        from brandchoice.estimation.saved.storage import load
 
         fit = load(saved)
         panel = read(source, like=fit, **self.given())
@@ -95,13 +97,19 @@ class Modelling:
     random: Pairs = None
     "NAME=DISTRIBUTION makes a mixed logit, as in price=normal or const=normal. May be repeated."
     correlated: Annotated[bool, Parameter(negative=())] = False
-    "Let random coefficients be correlated."
+    "Let all random coefficients be correlated."
+    correlate: Pairs = None
+    "A random coefficient to let correlate with the others named. May be repeated."
     mean: Pairs = None
     "NAME=FORMULA lets a random coefficient's mean depend on the household. May be repeated."
     draws: int | None = None
     "Draws per household. By default, as many as accuracy needs."
     starts: int | None = None
     "How many starts a latent-class or mixed logit climbs from."
+    unseen_history: bool = True
+    "In a mixture, allow for purchases made before the data began."
+    learn_from_warmup: bool = True
+    "In a mixture, let warm-up purchases inform each household's tastes."
     errors: Literal["cluster", "robust", "classical"] = "cluster"
     "The kind of standard errors."
     seed: int = 0
@@ -124,17 +132,21 @@ class Modelling:
             raise BrandChoiceError("Choose one of --nest, --classes and --random.")
         if self.classes is None and (self.common or self.separate_gamma or self.membership):
             raise BrandChoiceError("--common, --separate-gamma and --membership need --classes.")
-        if not self.random and (self.correlated or self.mean or self.draws is not None):
-            raise BrandChoiceError("--correlated, --mean and --draws need --random.")
+        if not self.random and (self.correlated or self.correlate or self.mean or self.draws is not None):
+            raise BrandChoiceError("--correlated, --correlate, --mean and --draws need --random.")
+        past = self.unseen_history, self.learn_from_warmup
         if self.random:
             means = pairs("--mean", self.mean)
-            return bc.Mixed(pairs("--random", self.random), self.correlated, self.draws, means, self.starts)
+            correlated = self.correlate or self.correlated
+            return bc.Mixed(pairs("--random", self.random), correlated, self.draws, means, self.starts, *past)
         if self.classes is not None:
             return bc.LatentClass(
-                self.classes, self.common or (), self.separate_gamma, self.membership, self.starts
+                self.classes, self.common or (), self.separate_gamma, self.membership, self.starts, *past
             )
-        if self.starts is not None:
-            raise BrandChoiceError("--starts needs --classes or --random.")
+        if self.starts is not None or not all(past):
+            raise BrandChoiceError(
+                "--starts, --no-unseen-history and --no-learn-from-warmup need --classes or --random."
+            )
         nests = {
             name: [a.strip() for a in listed.split(",")]
             for name, listed in pairs("--nest", self.nest).items()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from brandchoice.cli.options import Columns, Data, Json, Plot, Saved, Table
+from brandchoice.cli.options import Columns, Data, History, Json, Plot, Saved, Table, Tastes
 from brandchoice.cli.output import check_outputs, show
 
 Given = Annotated[
@@ -22,7 +22,7 @@ def predict(
     data: Data,
     /,
     *,
-    history: str | None = None,
+    history: History = None,
     given: Given = "history",
     interval: Annotated[bool, Parameter(negative=())] = False,
     columns: Columns = Columns(),
@@ -33,8 +33,6 @@ def predict(
 
     Parameters
     ----------
-    history
-        A file of the households' earlier purchases.
     interval
         Add 95% intervals to the probabilities.
     """
@@ -51,6 +49,7 @@ def validate(
     data: Data,
     /,
     *,
+    history: History = None,
     by: Literal["purchases", "households"] | None = None,
     holdout: float = 0.2,
     seed: Seed = 0,
@@ -68,7 +67,8 @@ def validate(
         The share to hold out when refitting.
     """
     fitted, panel = columns.read_for(fit, data, plot)
-    result = fitted.validate(panel, by=by, holdout=holdout, seed=seed)
+    past = columns.read_for(fit, history, plot)[1] if history else None
+    result = fitted.validate(panel, history=past, by=by, holdout=holdout, seed=seed)
     show(result, json)
     if plot:
         from brandchoice.report.decision_plots import plot_validation
@@ -88,6 +88,7 @@ def elasticities(
     periods: Horizon = 52,
     given: Given = "history",
     seed: Seed = 0,
+    tastes: Tastes = True,
     columns: Columns = Columns(),
     out: Table = None,
     json: Json = False,
@@ -105,7 +106,9 @@ def elasticities(
     """
     fitted, panel = columns.read_for(fit, data, out)
     measure = fitted.lifts if lift else fitted.elasticities
-    table = measure(column, run=run, cross=cross, panel=panel, given=given, periods=periods, seed=seed)
+    table = measure(
+        column, run=run, cross=cross, panel=panel, given=given, periods=periods, seed=seed, tastes=tastes
+    )
     show(table, json, out)
 
 
@@ -132,6 +135,7 @@ def report(
     out: Path,
     title: str = "Brand choice",
     price: str = "price",
+    tastes: Tastes = True,
     columns: Columns = Columns(),
 ) -> None:
     """Write one offline HTML page about a fit.
@@ -145,9 +149,9 @@ def report(
     price
         The price column.
     """
-    from brandchoice.estimation.storage import load
+    from brandchoice.estimation.saved.storage import load
 
     check_outputs([fit], out)
     fitted, panel = columns.read_for(fit, data, out) if data else (load(fit), None)
-    fitted.report(out, panel, title=title, price=price)
+    fitted.report(out, panel, title=title, price=price, tastes=tastes)
     print(f"Wrote {out}.")

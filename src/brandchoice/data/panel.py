@@ -106,6 +106,12 @@ class Panel:
         """What each step of `prepare` kept, dropped or filled. Empty for other panels."""
         return pl.DataFrame(self.steps, {"step": pl.String, "count": pl.Int64}, orient="row")
 
+    def per_offer(self, grain: Grain, values: NDArray[Any]) -> NDArray[Any]:
+        """Values with one entry per offer, occasion or alternative, as one per offer."""
+        if grain == "occasion":
+            return np.repeat(values, np.diff(self.offer_start))
+        return values if grain == "offer" else values[self.offer_alternative]
+
     # The modules below build on Panel, so each method imports its own.
 
     @property

@@ -61,22 +61,31 @@ def read(
         date_format: How dates are written, such as `%d/%m/%Y`, where the data doesn't show it.
         decimal: The decimal mark, `.` or `,`, where the data doesn't show it.
         sheet: The name of a workbook's sheet.
-        like: A fit. Columns not named here keep the roles that they had in its data.
+        like: A fit. Columns not named here keep the roles that they had in its data. Only the choice
+            may be missing, unless a role is given as "" to do without it.
     """
     if decimal not in (None, ".", ","):
         raise BrandChoiceError(f'`decimal` must be "." or ",", not {decimal!r}.')
     if date_format is not None and not (isinstance(date_format, str) and (time or occasion or like)):
         raise BrandChoiceError('`date_format` is text such as "%d/%m/%Y", and needs `time`, the date column.')
     given = zip(ROLE_NAMES, (household, choice, occasion, alternative, time, available, weight), strict=True)
-    named = {role: str(name) for role, name in given if name is not None}
-    usual = {role: name for role, name in vars(like.roles).items() if name} if like else {}
+    stated = {role: name for role, name in given if name is not None}
+    named = {role: str(name) for role, name in stated.items() if name != ""}
+    if like is not None and not isinstance(getattr(like, "roles", None), Roles):
+        raise BrandChoiceError("`like` must be a fit.")
+    usual = (
+        {role: name for role, name in vars(like.roles).items() if name and role not in stated} if like else {}
+    )
     likely = usual | named
     ids = ("household", "alternative" if "alternative" in likely else "choice", "time" if date_format else "")
     table = load(
         source, list(likely.values()), [likely[role] for role in ids if role in likely], decimal, sheet
     )
     declared = table.declared
-    roles = roles_in(table.frame.columns, declared.get("roles", _present(table, usual)) | named)
+    known = declared["roles"] if "roles" in declared else _present(table, usual, "alternative" in likely)
+    roles = roles_in(
+        table.frame.columns, {role: name for role, name in known.items() if role not in stated} | named
+    )
     order = declared.get("alternatives") if alternatives is None else alternatives
     if like and order is None and not (roles.choice or roles.alternative):
         order = like.alternatives  # with no choices to go by, they would be guessed from the header
@@ -97,17 +106,18 @@ def read(
     return panel if attributes is None else _with_attributes(panel, attributes, decimal)
 
 
-def _present(table: Table, roles: dict[str, str]) -> dict[str, str]:
-    """New data may lack the choice or the weights. In wide data, `available` is part of several names."""
+def _present(table: Table, roles: dict[str, str], long: bool) -> dict[str, str]:
+    """New data may lack a fit's choice column. In wide data, `available` is part of several names."""
     columns = table.frame.columns
-    stocked = "alternative" not in roles and any(
-        fold(roles.get("available")) in fold(name) for name in columns
-    )
-    return {
-        role: name
-        for role, name in roles.items()
-        if match(name, columns) or (role == "available" and stocked)
-    }
+    stocked = not long and any(fold(roles.get("available")) in fold(name) for name in columns)
+    for role, name in roles.items():
+        if not (role == "choice" or match(name, columns) or (role == "available" and stocked)):
+            way_out = "" if role == "household" else f', or pass {role}="" to do without it'
+            raise BrandChoiceError(
+                f"The fit's data had `{name}` as its `{role}`, but this data has no such column: it has "
+                f"{listing(columns, 12)}. Add the column, name another{way_out}."
+            )
+    return {role: name for role, name in roles.items() if role != "choice" or match(name, columns)}
 
 
 def roles_in(columns: list[str], named: dict[str, str | None]) -> Roles:

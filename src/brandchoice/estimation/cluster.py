@@ -7,11 +7,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from brandchoice.data.dataset import Dataset
+from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.holding import Holding
@@ -71,10 +73,10 @@ def _release(token: str) -> None:
         holding.close()
 
 
-def _totals(likelihood: Likelihood, tasks: Sequence[Task], holding: Holding) -> list[Any]:
+def _once_packed(likelihood: Likelihood, question: Callable[[Holding], Any], holding: Holding) -> Any:
     if not holding.packed:
         holding.pack(likelihood)
-    return holding.totals(tasks)
+    return question(holding)
 
 
 class Cluster:
@@ -159,7 +161,11 @@ class Cluster:
         self.likelihood = likelihood  # workers pack when they are first asked for totals
 
     def totals(self, tasks: Sequence[Task]) -> list[Any]:
-        return add_in_order(self._ask(partial(_totals, self.likelihood, tasks)))
+        return add_in_order(self._ask(partial(_once_packed, self.likelihood, methodcaller("totals", tasks))))
+
+    def footprints(self) -> list[Footprint]:
+        found = self._ask(partial(_once_packed, self.likelihood, Holding.footprints))
+        return [footprint for part in found for footprint in part]
 
     def close(self) -> None:
         with suppress(Exception):  # a cluster that is gone holds nothing

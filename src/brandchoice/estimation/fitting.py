@@ -11,6 +11,7 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.data.dataset import Dataset
+from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation import checks, proof
@@ -18,7 +19,7 @@ from brandchoice.estimation.cluster import Cluster
 from brandchoice.estimation.holding import Holding
 from brandchoice.estimation.households import Tally, Threads
 from brandchoice.estimation.intervals import DROP, profile_interval
-from brandchoice.estimation.maxima import FEWEST_CLUSTERS, examine
+from brandchoice.estimation.maxima import FEWEST_CLUSTERS, design_effect, examine
 from brandchoice.estimation.multistart import multistart
 from brandchoice.estimation.null import log_shares, null_log_likelihood
 from brandchoice.estimation.optimiser import Problem, newton_point
@@ -26,10 +27,14 @@ from brandchoice.estimation.progress import Progress
 from brandchoice.estimation.result import Curve, Fit
 from brandchoice.estimation.search import Findings, search
 from brandchoice.estimation.specification import Specification
+from brandchoice.estimation.spreads import spread_intervals
 from brandchoice.models.logit import Logit
+from brandchoice.models.mixed_likelihood import MixedLogit
 from brandchoice.models.model import Model
-from brandchoice.options import whole_number
+from brandchoice.options import flag, whole_number
 from brandchoice.terms.grid import nothing_to_model
+
+ROUNDING = 1e-9  # relative, between two sums of the same log-likelihood
 
 
 def fit(
@@ -57,7 +62,7 @@ def fit(
     `client` is a Dask client to work on.
     """
     specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed, errors, seed)
-    return fit_specification(panel, specification, prove, threads, client)
+    return fit_specification(panel, specification, flag("prove", prove), threads, client)
 
 
 def fit_specification(
@@ -69,7 +74,11 @@ def fit_specification(
 ) -> Fit:
     with open_problem(data, specification, threads, client=client) as problem:
         found = estimate(problem, specification, data.roles, prove)
-    return replace(found, panel=data if isinstance(data, Panel) else None, inputs=data.inputs)
+        if isinstance(data, Panel):
+            return replace(found, panel=data, inputs=data.inputs)
+        return replace(
+            found, kept_footprint=Footprint.joined(problem.households.footprints()), inputs=data.inputs
+        )
 
 
 @contextmanager
@@ -103,11 +112,11 @@ def open_problem(
 
 def checked_start(problem: Problem) -> Floats:
     """Checks that the plain logit is identified, and returns where to start climbing it."""
-    design = problem.likelihood.design
+    design = problem.likelihood.design.without_unseen()
     logit, parameters = Logit(design), design.parameters
     checks.check_counts(design, problem.tally)
     start, shares = parameters.start, log_shares(problem.tally.chosen)
-    if parameters.free[: len(design.with_constant)].all():
+    if all(entry.free or entry.spare for entry in parameters.entries[: len(design.with_constant)]):
         start[: len(design.with_constant)] = shares[design.with_constant] - shares[design.base]
     sums = problem.total(partial(logit.contribution, start))
     checks.check_rank(design, sums)
@@ -122,7 +131,8 @@ def find_maxima(problem: Problem, profiles: bool = True, seed: int = 0) -> Findi
     if not problem.likelihood.concave:
         return multistart(problem, start, seed)
     # gamma_pre="iterate": refit with the warm-up smoothed by the last estimate, until the two agree.
-    gammas = [d.gammas for d in design.dynamic if d.term.smoothing[-1].mode == "iterate"]
+    iterated = {each.name for each in design.smoothing if each.mode == "iterate"}
+    gammas = [d.gammas for d in design.dynamic if d.term.smoothing[-1].name in iterated]
     main, pre = [pair[0] for pair in gammas], [pair[1] for pair in gammas]
     findings = search(problem, start, profiles)
     theta, searched = findings.best.theta.copy(), True
@@ -163,23 +173,38 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
         examine(problem, peak, errors, peak is findings.peaks[0]) for peak in findings.peaks
     )
     maxima = tuple(sorted(filter(None, examined), key=lambda maximum: -maximum.log_likelihood))
-    drop = DROP * tally.inflation(specification.errors)
+    best = maxima[0]
+    if bound is not None and bound < best.log_likelihood - ROUNDING * (tally.mean_weight + abs(bound)):
+        bound, unproved = (
+            None,
+            f"the bound, {bound:.4f}, came out below the best fit, which shows that it is faulty",
+        )
+    elif bound is not None:
+        bound = max(bound, best.log_likelihood)
+    inflation = tally.inflation(specification.errors)
+    if isinstance(likelihood, MixedLogit):
+        intervals = spread_intervals(problem, likelihood, best.theta, best.theta_vcov, DROP * inflation)
+        maxima = (replace(best, intervals=intervals), *maxima[1:])
     curves = {}
     for profile in findings.profiles:
         gamma, values = (tuple(each.tolist()) for each in profile.curve())
-        name = likelihood.parameters.names[profile.axis.position]
-        curves[name] = Curve(gamma, values, profile_interval(findings, profile, drop))
+        at = profile.axis.position
+        drop = DROP * max(inflation, design_effect(problem, best.theta, at, errors))
+        curves[likelihood.parameters.names[at]] = Curve(
+            gamma, values, profile_interval(findings, profile, drop)
+        )
     return Fit(
         specification=specification,
         survey=likelihood.design.survey,
         maxima=maxima,
-        upper_bound=None if bound is None else max(bound, maxima[0].log_likelihood),
+        upper_bound=bound,
         unproved_because=unproved,
         errors=errors,
         null_log_likelihood=null_log_likelihood(problem),
         n_occasions=tally.occasions,
         n_households=tally.households,
         n_without_warmup=tally.without_warmup,
+        mean_weight=tally.mean_weight,
         roles=roles,
         curves=curves,
     )

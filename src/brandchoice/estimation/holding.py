@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from brandchoice.data.dataset import Dataset, Groups, physical_memory
+from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel
 from brandchoice.data.shelf import Shelf
 from brandchoice.errors import BrandChoiceError
@@ -30,6 +31,7 @@ class Holding:
     ) -> None:
         self.specification, self.threads, self.tick = specification, threads, tick
         self.packed = False
+        self._footprints: list[Footprint] = []
         self._whole = [self._sample(data)] if isinstance(data, Panel) else []
         self._groups: Groups | None = None
         self.chunks: Shelf[Chunk] = Shelf(np.inf if isinstance(data, Panel) else data.spare_memory * 0.3)
@@ -55,11 +57,18 @@ class Holding:
     def pack(self, likelihood: Likelihood) -> None:
         for sample in self._samples():
             _check_memory(sample.panel, likelihood)
-            for chunk in self.threads.map(likelihood.pack, sample.grids(likelihood.offers_per_chunk)):
+            if self._groups is not None:
+                self._footprints.append(self.specification.footprint(sample.panel))
+            grids = map(likelihood.with_past, sample.grids(likelihood.offers_per_chunk))
+            for chunk in self.threads.map(likelihood.pack, grids):
                 self.chunks.add(chunk)
                 self.tick()
         self._close_groups()
         self.packed = True
+
+    def footprints(self) -> list[Footprint]:
+        """Of a dataset's households, once they are packed. A panel can give its own."""
+        return self._footprints
 
     def totals(self, tasks: Sequence[Task]) -> list[Any]:
         def on_chunk(position: int) -> list[Any]:

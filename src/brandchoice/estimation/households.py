@@ -17,6 +17,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from brandchoice.arrays import Floats
+from brandchoice.data.footprint import Footprint
 from brandchoice.terms.chunk import Chunk
 
 Task = Callable[[Chunk], Any]  # returns something that can be added with +
@@ -50,6 +51,8 @@ def _one_blas_thread() -> Iterator[None]:
 class Households(Protocol):
     def totals(self, tasks: Sequence[Task]) -> list[Any]:
         """Each task's sum over all chunks, in one pass over the data."""
+
+    def footprints(self) -> list[Footprint]: ...
 
 
 class Threads:
@@ -116,21 +119,22 @@ class Tally:
     def of(cls, n_alternatives: int, chunk: Chunk) -> "Tally":
         n, weight = len(chunk.chosen), chunk.weight
         sizes = chunk.offered.sum(axis=0, dtype=np.uint16)
-        cold = int((chunk.warmup == 0).sum())
+        cold, given = int((chunk.warmup == 0).sum()), int(chunk.given.sum())
+        incomplete = sizes < n_alternatives
         return cls(
-            occasions=n,
+            occasions=n - given,
             households=chunk.n_households,
             clusters=int((chunk.per_household(weight) > 0).sum()),
             without_warmup=cold,
-            with_history=n - cold,
-            incomplete=int((sizes < n_alternatives).sum()),
+            with_history=n - given - cold,
+            incomplete=int((incomplete & chunk.scored if given else incomplete).sum()),
             weight=float(weight.sum()),
             squared_weight=float((weight * weight).sum()),
             equal_shares=-float((weight * np.log(sizes, dtype=np.float64)).sum()),
             chosen=np.bincount(chunk.alternative[chunk.chosen, np.arange(n)], weight, n_alternatives).astype(
                 float
             ),
-            longest=int((np.diff(chunk.start) + chunk.warmup).max()),
+            longest=int((np.diff(chunk.start) + chunk.before).max()),
         )
 
     @property

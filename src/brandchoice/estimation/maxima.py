@@ -15,8 +15,10 @@ from brandchoice.estimation.optimality import classify, unit_diagonal
 from brandchoice.estimation.optimiser import Job, Problem
 from brandchoice.estimation.search import Peak
 from brandchoice.models.likelihood import Evaluation, Likelihood
+from brandchoice.models.logit import by_theta
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Named
+from brandchoice.terms.parameters import Parameters
 
 Kind = Literal["interior", "boundary", "limit"]
 FEWEST_CLUSTERS = 10
@@ -43,6 +45,7 @@ class Summit:
     theta_vcov: Floats  # zero for those that are fixed, on a bound or unbounded
     unbounded: tuple[str, ...]  # still growing without end, from values already too large to matter
     details: dict[str, float]
+    intervals: dict[str, tuple[float, float]]  # by profile likelihood, for spreads at or near zero
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +115,7 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
         return None
     total = yield partial(_WithMeat.of, likelihood, theta, errors != "robust")
     evaluation = likelihood.finish(theta, total.sums)
-    checked = parameters.free & ~unbounded
+    checked = parameters.free & ~unbounded & ~_idle(parameters, theta, evaluation)
     moving = checked & ~parameters.on_bound(theta)
     tolerance = 1e-3 * (problem.tally.mean_weight) ** 0.5
     if point.status == "stalled":
@@ -133,9 +136,41 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
             )
     vcov = covariance(evaluation, total.meat, moving, errors, problem.tally.clusters)
     escaping = tuple(compress(parameters.names, unbounded))
-    return Maximum.of(
-        likelihood, Summit(evaluation.value, peak.hits, theta.copy(), vcov, escaping, peak.details)
-    )
+    value = evaluation.value if peak.value is None else peak.value
+    return Maximum.of(likelihood, Summit(value, peak.hits, theta.copy(), vcov, escaping, peak.details, {}))
+
+
+def _idle(parameters: Parameters, theta: Floats, evaluation: Evaluation) -> Bools:
+    """Spreads at zero, what does nothing without them, and nuisances that the data say nothing about."""
+    zero = parameters.spreads & (theta == 0)
+    idle = zero | (zero.any() & (theta == 0) & (np.abs(evaluation.gradient) == 0))
+    if (parameters.nuisances & parameters.free).any():
+        moving = parameters.free & ~parameters.on_bound(theta) & ~idle
+        idle |= parameters.nuisances & np.isin(
+            parameters.names, flat_among(parameters, evaluation.hessian, moving)
+        )
+    return idle
+
+
+def design_effect(problem: Problem, theta: Floats, at: int, errors: str) -> float:
+    """A plain logit's parameter's variance under these errors, over its classical one. That is how much
+    too large a likelihood ratio for it is."""
+    if errors == "classical":
+        return 1.0
+    likelihood, parameters = problem.likelihood, problem.likelihood.parameters
+    total = problem.total(partial(_WithMeat.of, likelihood, theta, errors != "robust"))
+    moving = parameters.free & ~parameters.on_bound(theta)
+    evaluation = likelihood.finish(theta, total.sums)
+    if not moving[at] or flat_among(parameters, evaluation.hessian, moving):
+        # At the end of its range the profile needn't curve down, so the expected information stands in.
+        evaluation, moving[at] = by_theta(total.sums, likelihood.design.jacobian(theta)), True
+    if flat_among(parameters, evaluation.hessian, moving):
+        return 0.0
+    variances = [
+        covariance(evaluation, total.meat, moving, kind, problem.tally.clusters)[at, at]
+        for kind in (errors, "classical")
+    ]
+    return float(variances[0] / variances[1])
 
 
 def covariance(evaluation: Evaluation, meat: Floats, moving: Bools, errors: str, clusters: int) -> Floats:

@@ -5,13 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from brandchoice.arrays import Floats
+from brandchoice.arrays import Bools, Floats
 from brandchoice.estimation.optimiser import Job, Point, Problem, ascend
 from brandchoice.estimation.search import Peak
+from brandchoice.estimation.spreads import vanished
 from brandchoice.kernels.draws import CENSORED, LANES
 from brandchoice.models.mixed_likelihood import MixedLogit, power_of_two
 
 SIMULATION_ERROR = 0.35  # the aim for the log-likelihood's standard deviation between sets of draws
+MOST_ROUNDS = 24
+TRUSTED = 1.0  # in utility: how far each parameter may move before the draws are placed again
 FIRST_DRAWS, MOST_AUTOMATIC_DRAWS = 128, 1 << 14
 
 
@@ -23,7 +26,7 @@ def mixed_peaks(
         _sharpen(problem, likelihood, peak)
         for peak in _rough_peaks(problem, likelihood, starts, varying_gamma)
     ]
-    return _merged(sorted(peaks, key=lambda peak: -peak.point.value), problem.tally.mean_weight)
+    return _merged(sorted(peaks, key=lambda peak: -peak.height), problem.tally.mean_weight)
 
 
 def _near(theta: Floats, peak: Peak, weight: float) -> bool:
@@ -68,8 +71,8 @@ def _rough_peaks(
 
 
 def _with_history_of(likelihood: MixedLogit, start: Floats, first_start: Floats, found: Floats) -> Floats:
-    """Where the first climb ended, but with this start's γ, which saves most of a second climb's steps."""
-    theta = found.copy()
+    """Where the first climb ended, but with this start's γ and κ, which saves most of a second climb."""
+    theta = np.where(likelihood.parameters.nuisances, start, found)
     for each in likelihood.design.dynamic:
         at = each.position
         theta[each.gammas] = start[each.gammas]
@@ -82,41 +85,76 @@ def _with_history_of(likelihood: MixedLogit, start: Floats, first_start: Floats,
 
 def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak) -> Peak:
     """Fixes the draws at a rough optimum, adds draws until the error is small, and climbs to the top."""
-    tally, theta = problem.tally, peak.point.theta
+    tally, point, theta = problem.tally, peak.point, peak.point.theta
     unit = tally.mean_weight
     # What matters to the estimates is the error per household, so a very large panel may have more in all.
     aim = SIMULATION_ERROR * unit * max(1.0, math.sqrt(tally.households / 2000))
     draws = min(power_of_two(likelihood.asked_draws or FIRST_DRAWS), FIRST_DRAWS)
-    for _ in range(12):
+    for last_round in [False] * (MOST_ROUNDS - 1) + [True]:
         problem.progress.show(f"Refining with {draws:,} draws")
         fine = likelihood.using(draws, theta)
-        bounds = problem.bounds(theta, likelihood.parameters.free)
-        near = partial(_near_top, 1e-3 * unit)
-        point = problem.solve(ascend(fine, theta, *bounds, tally.weight, near, patience=6))
+        room = _room(problem, likelihood, point)
+        point = problem.solve(_polish(problem, fine, theta, room))
         found = Peak(point, peak.hits, fine, {"draws": draws})
         anchor, theta = theta, likelihood.layout.with_positive_spreads(point.theta)
-        if not point.exact and CENSORED in likelihood.layout.link and not likelihood.by_scores:
-            likelihood = likelihood.with_outer_product()  # the kink's noise has swamped a weak curvature
-            continue
-        if point.status == "runaway":
+        if not last_round and point.status != "runaway":
+            if not point.exact and CENSORED in likelihood.layout.link and not likelihood.by_scores:
+                likelihood = likelihood.with_outer_product()  # the kink's noise has swamped a weak curvature
+                continue
+            if not _near(anchor, found, 16 * unit) or (np.abs(point.theta - anchor) > 0.99 * room).any():
+                continue  # it moved far, so place the draws again
+            if draws < (wanted := power_of_two(likelihood.asked_draws or draws)):
+                draws = wanted
+                continue
+        found.value, error = _afresh(problem, fine, point.theta)
+        found.details["simulation_error"] = error
+        if likelihood.asked_draws or error <= aim:
             break
-        if not _near(anchor, found, 16 * unit):
-            continue  # it moved far, so place the draws again
-        wanted = power_of_two(likelihood.asked_draws or draws)
-        if wanted == draws:
-            error = found.details["simulation_error"] = _simulation_error(problem, fine, point.theta)
-            if likelihood.asked_draws or error <= aim or draws == MOST_AUTOMATIC_DRAWS:
-                return found
-            wanted = min(MOST_AUTOMATIC_DRAWS, power_of_two(draws * (error / aim) ** 1.2))
-        draws = wanted
-    found.details["simulation_error"] = _simulation_error(problem, fine, point.theta)
+        if last_round or point.status == "runaway" or draws == MOST_AUTOMATIC_DRAWS:
+            found.details["missed_aim"] = aim
+            break
+        if error > 3 * aim and not likelihood.defensive:  # some posteriors are far from normal
+            likelihood = likelihood.defended()
+        else:
+            draws = min(MOST_AUTOMATIC_DRAWS, power_of_two(draws * min(8.0, (error / aim) ** 1.2)))
     return found
 
 
-def _near_top(enough: float, point: Point) -> bool:
-    return point.exact and point.rise < enough and point.reach < 1
+def _room(problem: Problem, likelihood: MixedLogit, point: Point) -> Floats:
+    """Far from where draws were placed they miss mass. That only deters a climb, unless the integral is
+    one that is subtracted."""
+    parameters, tally = likelihood.parameters, problem.tally
+    if not likelihood.learns_from_warmup or tally.without_warmup == tally.households:
+        return np.full(len(parameters), np.inf)
+    room = TRUSTED / np.maximum(point.evaluation.spread, 1e-100)
+    return np.where(np.isfinite(parameters.upper), np.inf, room)
 
 
-def _simulation_error(problem: Problem, likelihood: MixedLogit, theta: Floats) -> float:
-    count = 2 if problem.tally.households >= 1000 else 3 if problem.tally.households >= 200 else 6
-    return math.sqrt(problem.total(partial(likelihood.replicates, theta, count)).var(axis=0, ddof=1).sum())
+def _polish(problem: Problem, likelihood: MixedLogit, theta: Floats, room: Floats) -> Job[Point]:
+    """Climbs to the top. Spreads that vanish on the way are set to 0, and held there."""
+    unit, free = problem.tally.mean_weight, likelihood.parameters.free
+    least, most = theta - room, theta + room
+    while True:
+
+        def done(point: Point, free: Bools = free) -> bool:
+            near = point.exact and point.rise < 1e-3 * unit and point.reach < 1
+            return near or (point.rise < 1e-3 * unit and bool(vanished(likelihood, point, unit)[free].any()))
+
+        lower, upper = problem.bounds(theta, free)
+        lower, upper = (
+            np.where(free, np.maximum(lower, least), theta),
+            np.where(free, np.minimum(upper, most), theta),
+        )
+        point = yield from ascend(likelihood, theta, lower, upper, problem.tally.weight, done, patience=6)
+        gone = vanished(likelihood, point, unit) & free
+        if not gone.any():
+            return point
+        theta, free = np.where(gone, 0.0, point.at), free & ~gone
+
+
+def _afresh(problem: Problem, likelihood: MixedLogit, theta: Floats) -> tuple[float, float]:
+    """The log-likelihood over new sets of draws, which θ wasn't fitted to, and the error of one set."""
+    households = problem.tally.households
+    count = 6 if households < 200 or likelihood.defensive else 3 if households < 1000 else 2
+    sums = problem.total(partial(likelihood.replicates, theta, count))
+    return float(sums.sum() / count), math.sqrt(sums.var(axis=0, ddof=1).sum())

@@ -61,8 +61,13 @@ def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Fl
     shift = bounded_newton(evaluation.gradient, evaluation.hessian, np.zeros(len(theta)), low, high, step)
     if shift > 1e-3:
         # Away from a maximum a curvature can be near zero by chance, and as a unit it would freeze the rest.
-        squares = np.maximum(evaluation.spread_by_theta**2, 1e-300) * (low < high)
-        typical = np.quantile(np.abs(np.diag(evaluation.hessian))[low < high] / squares[low < high], 0.75)
+        squares = evaluation.spread_by_theta**2 * (low < high)
+        known = squares > 1e-200
+        typical = (
+            np.quantile(np.abs(np.diag(evaluation.hessian))[known] / squares[known], 0.75)
+            if known.any()
+            else 0.0
+        )
         bounded_newton(evaluation.gradient, evaluation.hessian, 0.1 * typical * squares, low, high, step)
     landing = np.where(step <= low, lower, np.where(step >= high, upper, theta + step))
     rise = float(evaluation.gradient @ step)

@@ -1,7 +1,7 @@
 """The fitted model."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.arrays import Floats
+from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.intervals import Intervals
@@ -16,6 +17,7 @@ from brandchoice.estimation.maxima import Kind, Maximum
 from brandchoice.estimation.specification import Specification
 from brandchoice.files import PathLike
 from brandchoice.models.likelihood import Likelihood
+from brandchoice.models.nested import Nested
 from brandchoice.terms.survey import Survey
 
 if TYPE_CHECKING:
@@ -37,6 +39,16 @@ class Curve:
     interval: Intervals  # 95%, which may be in several pieces
 
 
+@dataclass(eq=False)
+class Refit:
+    """Where a fit keeps its refit with random brand constants, once that has been tried."""
+
+    fit: "Fit | None" = None
+    obstacle: str | None = None
+    of_fitted_data: bool = False
+    panel: Panel | None = None  # what it was tried on, if not that
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     specification: Specification
@@ -49,11 +61,18 @@ class Fit:
     n_occasions: int
     n_households: int
     n_without_warmup: int
+    mean_weight: float
     roles: Roles  # of the columns that were read
     curves: dict[str, Curve]
     rank: int = 0  # which of `maxima` this fit is at
     panel: Panel | None = None  # the data, which is never saved
     inputs: tuple[PathLike, ...] = ()  # the files that it came from, which no output may replace
+    kept_footprint: Footprint | None = None  # of data that isn't held
+    refit: Refit = field(default_factory=Refit)
+
+    def footprint(self) -> Footprint | None:
+        """Which purchases were fitted, in a form that can be saved. A version 1 file doesn't say."""
+        return self.kept_footprint if self.panel is None else self.specification.footprint(self.panel)
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -95,6 +114,12 @@ class Fit:
         return any(term.feeds_back for term in self.specification.terms.history)
 
     @property
+    def nests(self) -> dict[str, float]:
+        """Each nest's λ."""
+        added = self.likelihood.parameters.names[len(self.likelihood.design.parameters) :]
+        return {name: self.coef[name] for name in added if isinstance(self.specification.model, Nested)}
+
+    @property
     def details(self) -> dict[str, float]:
         """A mixed logit's `draws` and `simulation_error`, or the share of each latent class."""
         return dict(self.maximum.details)
@@ -104,12 +129,21 @@ class Fit:
         return int(self.likelihood.parameters.free.sum())
 
     @property
+    def _deviance(self) -> tuple[float, float]:
+        """With the number of purchases behind it. Sampling weights count as if their mean were 1, and
+        frequency weights as that many purchases."""
+        if self.specification.errors == "classical":
+            return -2 * self.log_likelihood, self.n_occasions * self.mean_weight
+        return -2 * self.log_likelihood / self.mean_weight, self.n_occasions
+
+    @property
     def aic(self) -> float:
-        return 2 * self.n_parameters - 2 * self.log_likelihood
+        return 2 * self.n_parameters + self._deviance[0]
 
     @property
     def bic(self) -> float:
-        return self.n_parameters * math.log(self.n_occasions) - 2 * self.log_likelihood
+        deviance, purchases = self._deviance
+        return self.n_parameters * math.log(purchases) + deviance
 
     @property
     def null_model(self) -> str:
@@ -132,15 +166,23 @@ class Fit:
         return replace(self, rank=rank % len(self.maxima))
 
     def tidy(self) -> pl.DataFrame:
-        """One row per coefficient, with 95% intervals: by profile likelihood for smoothing constants."""
+        """One row per coefficient, with 95% intervals: by profile likelihood for smoothing constants, and
+        for spreads near zero. `z` and `p_value` test against 0, or for a nest's λ against 1."""
         names, estimate = self.maximum.names, self.maximum.estimates
         se = np.sqrt(np.diag(self.vcov))
         z, low, high = estimate / se, estimate - Z_95 * se, estimate + Z_95 * se
+        nests, ranges = self.nests, self.likelihood.ranges
         for at, name in enumerate(names):
             if name.endswith((".gamma", ".gamma_pre")):
                 z[at] = np.nan  # 0 is on the boundary, where this test doesn't hold
                 pieces = [(a, b) for a, b in self.gamma_intervals.get(name, ()) if a <= estimate[at] <= b]
                 low[at], high[at] = pieces[0] if pieces else np.clip([low[at], high[at]], 0, 1)
+            elif name in nests:
+                z[at] = (estimate[at] - 1) / se[at]
+            elif name in self.maximum.intervals:
+                z[at], (low[at], high[at]) = np.nan, self.maximum.intervals[name]
+            elif name in ranges:
+                low[at], high[at] = np.clip([low[at], high[at]], *ranges[name])
         p = [math.erfc(abs(each) / math.sqrt(2)) for each in z]
         columns = {"estimate": estimate, "std_error": se, "z": z, "p_value": p, "low": low, "high": high}
         return pl.DataFrame({"term": names} | columns).fill_nan(None)
@@ -160,9 +202,16 @@ class Fit:
         return plot_profile(self, path)
 
     def save(self, path: PathLike) -> None:
-        from brandchoice.estimation.storage import save
+        from brandchoice.estimation.saved.storage import save
 
         save(self, path)
+
+    def with_tastes(self, panel: Panel | None = None) -> "Fit":
+        """The fit that decisions rest on: this one if it tells habit from taste, or else its refit with
+        random brand constants, which is made once and kept. A loaded fit may need its `panel`."""
+        from brandchoice.analysis.tastes import with_tastes
+
+        return with_tastes(self, panel)
 
     def predict(self, panel: Panel | None = None, **options: Any) -> pl.DataFrame:
         """See `brandchoice.predict`."""

@@ -20,6 +20,11 @@ class Peak:
     hits: int = 1
     likelihood: Likelihood | None = None  # where it has its own draws
     details: dict[str, float] = field(default_factory=dict)
+    value: float | None = None  # where it is known better than the climb's own draws give it
+
+    @property
+    def height(self) -> float:
+        return self.point.value if self.value is None else self.value
 
 
 @dataclass

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from brandchoice.data.footprint import Footprint
+from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.models.logit import Logit
 from brandchoice.models.model import Model, Settings
 from brandchoice.models.wtp import WtpLogit
-from brandchoice.options import finite_number, settle, whole_number
+from brandchoice.options import finite_number, flag, settle, whole_number
 from brandchoice.terms.design import Design
 from brandchoice.terms.features import needs_of
 from brandchoice.terms.formula import Formula, read_formula
@@ -36,7 +40,7 @@ class Specification:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.errors not in ERRORS:
+        if not isinstance(self.errors, str) or self.errors not in ERRORS:
             raise unknown("kind of standard errors", self.errors, ERRORS)
         if self.period is not None and not (isinstance(self.period, tuple | list) and len(self.period) == 2):
             raise BrandChoiceError("`period` must be a first and a last time, such as (17, 42).")
@@ -52,7 +56,7 @@ class Specification:
             seed=whole_number("seed", self.seed),
             period=self.period and tuple(self.period),
             base=None if self.base is None else str(self.base),
-            constants=bool(self.constants),
+            constants=flag("constants", self.constants),
             wtp=None if self.wtp is None else str(self.wtp),
             fixed={str(name): finite_number(name, value) for name, value in (self.fixed or {}).items()},
         )
@@ -69,17 +73,26 @@ class Specification:
     def survey(self, sample: Sample) -> Survey:
         return take_survey(sample, needs_of(*self.formulas))
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return needs_of(*self.formulas).columns
+
+    def footprint(self, panel: Panel, timed: bool = True, choices: bool = False) -> Footprint:
+        """Of the purchases that a fit to this panel uses."""
+        begin, first, end = Sample.of(panel, self.warmup, self.period).span.T
+        return Footprint.of(panel, np.where(first < end, end, begin), self.columns, timed, choices)
+
     def likelihood(self, survey: Survey) -> Likelihood:
         model, settings = self.model, Settings(self.wtp, self.fixed, self.seed)
-        absorbs = model.absorbs if model else lambda feature: True
-        design = Design(self.terms, survey, self.base, self.constants, self.fixed, absorbs)
+        design = Design(self.terms, survey, self.base, self.constants, self.fixed, model)
         if not len(design.parameters):
             raise BrandChoiceError("The model has no coefficients. Add a term, or keep the constants.")
         if model and any(each.mode == "iterate" for each in design.smoothing):
             raise BrandChoiceError("gamma_pre='iterate' is for the plain logit. Use 'free' or a number.")
         plain = Logit(design) if model or self.wtp is None else WtpLogit(design, settings)
         likelihood = model.likelihood(design, settings) if model else plain
+        names = [entry.name for entry in likelihood.parameters.entries if not entry.spare]
         for name in self.fixed:
-            if name not in likelihood.parameters.names:
-                raise unknown("coefficient that can be fixed called", name, likelihood.parameters.names)
+            if name not in names:
+                raise unknown("coefficient that can be fixed called", name, names)
         return likelihood

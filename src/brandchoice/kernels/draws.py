@@ -27,29 +27,37 @@ LOGISTIC_SCALE = 0.62
 class Mixing(NamedTuple):
     theta: Floats  # (P)
     latent: Ints  # (P) the η that each parameter adds to
-    basis: Ints  # (P) its row: 0 for 1, then the Q draws, then the traits
+    basis: Ints  # (P) its row: 0 for 1, then the Q draws, the traits and the products
     shape: Ints  # (Q)
     link: Ints  # (E)
     traits: Floats  # (H, T)
+    products: Ints  # (S, 2) pairs of draws whose products are the last rows of the basis
 
 
 class Proposal(NamedTuple):
     """Importance sampling for z ~ N(0, I): z = centre + root t, with t logistic."""
 
     points: Ints  # (Q, R) scrambled Sobol points
+    counts: Ints  # (H) how many of them each household takes
     seed: int
     keys: Ints  # (H) each household shifts the points by its own random bits
     centre: Floats  # (H, Q)
     root: Floats  # (H, Q, Q) lower triangular
+    # This share of the points is as wide as the prior. It reaches the long flat side of a skewed posterior,
+    # and bounds the weights there.
+    defensive: float
+    # Every draw then moves to stretch z + shift, which is how draws follow θ.
+    stretch: Floats  # (Q, Q) lower triangular
+    shift: Floats  # (H, Q)
 
 
 @kernel
 def propose(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Floats) -> None:
-    """z (Q, LANES), and the log of the normal density over the proposal's, divided by R."""
+    """z (Q, LANES), and the log of the normal density over the proposal's, divided by their count."""
     points, root, dimensions = proposal.points, proposal.root, len(z)
     stream = random_bits(random_bits(proposal.seed, 0), proposal.keys[h])
     at = uint64(block * LANES)
-    constant = -log(float(points.shape[1]))
+    constant = -log(float(proposal.counts[h]))
     for q in range(dimensions):
         constant += log(root[h, q, q] * LOGISTIC_SCALE / math.sqrt(2 * math.pi))
     for r in range(LANES):
@@ -61,16 +69,64 @@ def propose(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Float
             below, above = log(u), log(1.0 - u)
             z[q, r] = LOGISTIC_SCALE * (below - above)
             log_weight[r] -= below + above
-    for q in range(dimensions - 1, -1, -1):  # downwards, so that t is still there for each row
-        middle, own = proposal.centre[h, q], root[h, q, q]
+    _move(root[h], proposal.centre[h], z)
+    if proposal.defensive > 0.0:
+        _defend(proposal, h, block, z, log_weight)
+    _move(proposal.stretch, proposal.shift[h], z)
+    for q in range(dimensions):
+        widening = log(abs(proposal.stretch[q, q]))
+        for r in range(LANES):
+            log_weight[r] += widening - 0.5 * z[q, r] * z[q, r]
+
+
+@inlined
+def _move(lower: Floats, shift: Floats, z: Floats) -> None:
+    for q in range(len(z) - 1, -1, -1):  # downwards, so that the earlier rows are still there
+        middle, own = shift[q], lower[q, q]
         for r in range(LANES):
             z[q, r] = middle + own * z[q, r]
         for d in range(q):
-            share = root[h, q, d]
+            share = lower[q, d]
+            if share != 0.0:
+                for r in range(LANES):
+                    z[q, r] += share * z[d, r]
+
+
+@inlined
+def _log_logistic(t: float) -> float:
+    """The log density of a standard logistic variable at t / LOGISTIC_SCALE."""
+    size = abs(t) / LOGISTIC_SCALE
+    return -size - 2.0 * log(1.0 + exp(-size))
+
+
+@kernel
+def _defend(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Floats) -> None:
+    """Moves the last points to the wide component, and weights all by the mixture's density."""
+    root, share, dimensions, count = proposal.root, proposal.defensive, len(z), proposal.counts[h]
+    first_wide = min(LANES, max(0, int(count * (1.0 - share)) - block * LANES))
+    t = np.empty((dimensions, LANES))
+    near, far = np.full(LANES, log(1.0 - share)), np.full(LANES, log(share))
+    for sweep in range(2 if first_wide < LANES else 1):
+        for q in range(dimensions):
             for r in range(LANES):
-                z[q, r] += share * z[d, r]
+                t[q, r] = z[q, r] - proposal.centre[h, q]
+            for d in range(q):
+                for r in range(LANES):
+                    t[q, r] -= root[h, q, d] * t[d, r]
+            for r in range(LANES):
+                t[q, r] /= root[h, q, q]
+        for q in range(dimensions if sweep == 0 else 0):
+            for r in range(first_wide, LANES):
+                z[q, r] = t[q, r]
+    for q in range(dimensions):
+        width = log(root[h, q, q])
         for r in range(LANES):
-            log_weight[r] -= 0.5 * z[q, r] * z[q, r]
+            near[r] += _log_logistic(t[q, r]) - width
+            far[r] += _log_logistic(z[q, r])
+    constant = dimensions * log(LOGISTIC_SCALE / math.sqrt(2 * math.pi)) - log(float(count))
+    for r in range(LANES):
+        top = max(near[r], far[r])
+        log_weight[r] = constant - top - log(1.0 + exp(-abs(near[r] - far[r])))
 
 
 @inlined
@@ -81,9 +137,14 @@ def _shaped(shape: int, z: float) -> float:
     return math.copysign(1.0 - math.sqrt(math.erfc(abs(z) / math.sqrt(2.0))), z)
 
 
+@inlined
+def basis_rows(mixing: Mixing) -> int:
+    return 1 + len(mixing.shape) + mixing.traits.shape[1] + len(mixing.products)
+
+
 @kernel
 def link_draws(mixing: Mixing, h: int, z: Floats, basis: Floats, jets: Floats) -> None:
-    """Fills basis (1 + Q + T, R), and jets[3e : 3e + 3] with coefficient e and two derivatives by its η."""
+    """Fills basis (1 + Q + T + S, R), and jets[3e : 3e + 3] with coefficient e and two derivatives by η."""
     dimensions, lanes = z.shape
     for r in range(lanes):
         basis[0, r] = 1.0
@@ -98,6 +159,10 @@ def link_draws(mixing: Mixing, h: int, z: Floats, basis: Floats, jets: Floats) -
     for t in range(mixing.traits.shape[1]):
         for r in range(lanes):
             basis[1 + dimensions + t, r] = mixing.traits[h, t]
+    for s in range(len(mixing.products)):
+        one, two, target = mixing.products[s, 0], mixing.products[s, 1], len(basis) - len(mixing.products) + s
+        for r in range(lanes):
+            basis[target, r] = z[one, r] * z[two, r]
     for e in range(len(mixing.link)):
         for r in range(lanes):
             jets[3 * e, r], jets[3 * e + 1, r], jets[3 * e + 2, r] = 0.0, 1.0, 0.0
@@ -142,8 +207,8 @@ def propose_all(proposal: Proposal, z: Floats, log_weight: Floats) -> None:
 @kernel
 def link_all(mixing: Mixing, z: Floats, out: Floats) -> None:
     """out (H, E, R): the coefficients at z (H, Q, R)."""
-    households, dimensions, lanes = z.shape
-    basis = np.empty((1 + dimensions + mixing.traits.shape[1], lanes))
+    households, _, lanes = z.shape
+    basis = np.empty((basis_rows(mixing), lanes))
     jets = np.empty((3 * len(mixing.link), lanes))
     for h in range(households):
         link_draws(mixing, h, z[h], basis, jets)

@@ -1,9 +1,18 @@
 """One occasion under R sets of coefficients at once, with the sets along the contiguous axis."""
 
+import numpy as np
+from numba import uint64
+
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.compiler import inlined
 from brandchoice.kernels.elementary import exp
 from brandchoice.kernels.logit import ABSENT
+
+
+@inlined
+def pair(row: int, column: int) -> int:
+    """The place of (row, column), with column <= row, in a packed lower triangle."""
+    return uint64(np.int64(row) * (np.int64(row) + 1) // 2 + np.int64(column))
 
 
 @inlined

@@ -10,9 +10,10 @@ from numba import uint64
 
 from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
-from brandchoice.kernels.draws import LANES, Mixing, Proposal, link_draws, propose
+from brandchoice.kernels.draws import LANES, Mixing, Proposal, basis_rows, link_draws, propose
 from brandchoice.kernels.elementary import exp, log
-from brandchoice.kernels.lanes import lane_odds, lane_utilities
+from brandchoice.kernels.lanes import lane_odds, lane_utilities, pair
+from brandchoice.kernels.unseen import SCRATCH_ROWS, SHARES, add_past, finish_past, past_moments, start_past
 
 
 class Chain(NamedTuple):
@@ -24,6 +25,19 @@ class Chain(NamedTuple):
     curves: Ints  # (terms, 6): column, three rows, η, η'; both orders are listed
     skipped: int  # leading columns that no derivative needs: the constants, in a model without them
     curved: Bools  # (K) which columns need information, and not only a score
+
+
+class _Work(NamedTuple):
+    """Scratch arrays. All but `x` and `offers` end in LANES."""
+
+    v: Floats  # (W) utilities, then probabilities
+    scaled: Floats  # (W)
+    x: Floats  # (W, K)
+    offers: Ints  # (W)
+    mean: Floats  # (K)
+    rows: Floats  # (5)
+    past: Floats  # (3, J)
+    scratch: Floats
 
 
 @inlined
@@ -39,29 +53,39 @@ def _sweep(
     dynamic: Floats,
     alternative: Ints,
     chosen: Ints,
+    omega: Floats,
     begin: int,
     end: int,
     coef: Floats,
-    chain: Chain,
-    v: Floats,
-    mean: Floats,
-    rows: Floats,
+    kappa: float,
+    curved: Bools,
+    work: _Work,
     score: Floats,
     information: Floats,
 ) -> None:
     """One household under one block of coefficients (all columns, LANES). Its log-likelihood goes to
-    rows[0]. Unless `score` is empty, adds to it and to the lower triangle of `information`."""
-    n_static, slots = len(static), len(v)
-    n_columns, curved = n_static + len(dynamic), chain.curved
+    work.rows[0]. Unless `score` is empty, adds to it and to the lower triangle of `information`."""
+    v, x, offers, past, rows = work.v, work.x, work.offers, work.past, work.rows
+    n_static, n_columns = len(static), len(curved)
     n_alternatives = len(coef) - n_columns
-    first = n_alternatives - chain.skipped
-    level, top, total, pending = rows[0], rows[1], rows[2], rows[3]
-    x = np.empty(n_columns)
+    level, top, total, pending, pull = rows[0], rows[1], rows[2], rows[3], rows[4]
     for r in range(LANES):
-        level[r], pending[r] = 0.0, 1.0
+        level[r], pending[r], top[r] = 0.0, 1.0, kappa
+    if omega.shape[1]:
+        start_past(coef, top, past)
     for i in range(begin, end):
-        c = chosen[i]
+        c, reaches_back = chosen[i], False
         lane_utilities(static, dynamic, alternative, i, coef, v, LANES)
+        for r in range(LANES):
+            pull[r] = 0.0
+        for k in range(omega.shape[1]):
+            weight = omega[i, k]
+            if weight != 0.0:
+                reaches_back = True
+                for r in range(LANES):
+                    pull[r] += weight * coef[n_alternatives + k, r]
+        if reaches_back:
+            add_past(past, pull, alternative, i, v, LANES)
         for r in range(LANES):
             level[r] += v[c, r]
         lane_odds(v, top, total, LANES)
@@ -76,66 +100,90 @@ def _sweep(
             continue
         for r in range(LANES):
             total[r] = 1.0 / total[r]
-        for k in range(n_columns):
-            for r in range(LANES):
-                mean[k, r] = 0.0
-        # Columns are measured from the chosen alternative's, so the score is minus their mean.
-        for j in range(slots):
-            a = alternative[j, i]
-            if a >= n_alternatives:
-                continue
+        for j in range(len(v)):
+            offers[j] = alternative[j, i]
             for r in range(LANES):
                 v[j, r] *= total[r]
-            for k in range(n_columns if j != c else 0):
-                if k < n_static:
-                    x[k] = static[k, j, i] - static[k, c, i]
-                else:
-                    x[k] = dynamic[k - n_static, j, i] - dynamic[k - n_static, c, i]
-                size = x[k]
-                if size != 0.0:
-                    for r in range(LANES):
-                        mean[k, r] += size * v[j, r]
-                    for other in range(k + 1 if curved[k] else 0):
-                        both, at = size * x[other], _pair(first + k, first + other)
-                        if both != 0.0 and curved[other]:
-                            for r in range(LANES):
-                                information[at, r] += both * v[j, r]
-        for k in range(n_columns):
-            for r in range(LANES):
-                score[first + k, r] -= mean[k, r]
-            for other in range(k + 1 if curved[k] else 0):
-                if curved[other]:
-                    at = _pair(first + k, first + other)
-                    for r in range(LANES):
-                        information[at, r] -= mean[k, r] * mean[other, r]
-        for j in range(slots if first else 0):
-            a = alternative[j, i]
-            if a >= n_alternatives:
-                continue
-            bought, at = 1.0 if j == c else 0.0, _pair(a, a)
-            for r in range(LANES):
-                score[a, r] += bought - v[j, r]
-                information[at, r] += v[j, r] * (1.0 - v[j, r])
-            for other in range(j):
-                if alternative[other, i] < n_alternatives:
-                    at = _pair(a, alternative[other, i])
-                    for r in range(LANES):
-                        information[at, r] -= v[j, r] * v[other, r]
-            for k in range(n_columns):
-                if curved[k]:
-                    if k < n_static:
-                        size = static[k, j, i] - static[k, c, i]
-                    else:
-                        size = dynamic[k - n_static, j, i] - dynamic[k - n_static, c, i]
-                    at = _pair(first + k, a)
-                    for r in range(LANES):
-                        information[at, r] += v[j, r] * (size - mean[k, r])
+            for k in range(n_static):
+                x[j, k] = static[k, j, i] - static[k, c, i]
+            for k in range(n_columns - n_static):
+                x[j, n_static + k] = dynamic[k, j, i] - dynamic[k, c, i]
+        first = len(score) - n_columns - (2 if omega.shape[1] else 0)
+        _column_moments(x, offers, n_alternatives, v, curved, first, work.mean, score, information)
+        if first:
+            _constant_moments(work, c, curved, kappa if reaches_back else 0.0, score, information)
+        if reaches_back:
+            past_moments(
+                x, offers, c, v, omega[i], curved, pull, kappa, past, work.scratch, score, information
+            )
+    if omega.shape[1] and len(score):
+        finish_past(coef, kappa, past, work.scratch, score, information)
 
 
 @inlined
-def _pair(row: int, column: int) -> int:
-    """The place of (row, column), with column <= row, in a packed lower triangle."""
-    return uint64(np.int64(row) * (np.int64(row) + 1) // 2 + np.int64(column))
+def _column_moments(
+    x: Floats,
+    offers: Ints,
+    n_alternatives: int,
+    p: Floats,
+    curved: Bools,
+    first: int,
+    mean: Floats,
+    score: Floats,
+    information: Floats,
+) -> None:
+    """Columns x (W, K) are measured from the chosen alternative's, so the score is minus their mean."""
+    for k in range(len(curved)):
+        for r in range(LANES):
+            mean[k, r] = 0.0
+    for j in range(len(p)):
+        for k in range(len(curved) if offers[j] < n_alternatives else 0):
+            size = x[j, k]
+            if size != 0.0:
+                for r in range(LANES):
+                    mean[k, r] += size * p[j, r]
+                for other in range(k + 1 if curved[k] else 0):
+                    both, at = size * x[j, other], pair(first + k, first + other)
+                    if both != 0.0 and curved[other]:
+                        for r in range(LANES):
+                            information[at, r] += both * p[j, r]
+    for k in range(len(curved)):
+        for r in range(LANES):
+            score[first + k, r] -= mean[k, r]
+        for other in range(k + 1 if curved[k] else 0):
+            if curved[other]:
+                at = pair(first + k, first + other)
+                for r in range(LANES):
+                    information[at, r] -= mean[k, r] * mean[other, r]
+
+
+@inlined
+def _constant_moments(
+    work: _Work, c: int, curved: Bools, kappa: float, score: Floats, information: Floats
+) -> None:
+    """A constant's column is 1 on its own brand, plus what it adds there through the unseen past."""
+    p, x, offers, mean, past, scaled = work.v, work.x, work.offers, work.mean, work.past, work.scaled
+    pull, first = work.rows[4], past.shape[1]
+    for j in range(len(p)):
+        a = offers[j]
+        if a >= first:
+            continue
+        bought, at = 1.0 if j == c else 0.0, pair(a, a)
+        for r in range(LANES):
+            column = 1.0 + pull[r] * kappa * past[SHARES, a, r]
+            scaled[j, r] = column * p[j, r]
+            score[a, r] += column * (bought - p[j, r])
+            information[at, r] += column * column * p[j, r] * (1.0 - p[j, r])
+        for other in range(j):
+            if offers[other] < first:
+                at = pair(a, offers[other])
+                for r in range(LANES):
+                    information[at, r] -= scaled[j, r] * scaled[other, r]
+        for k in range(len(curved)):
+            if curved[k]:
+                size, at = x[j, k], pair(first + k, a)
+                for r in range(LANES):
+                    information[at, r] += scaled[j, r] * (size - mean[k, r])
 
 
 @kernel
@@ -157,21 +205,21 @@ def _by_latent(
             g[e, r] += factor[t, r] * score[column, r]
     for e in range(len(g)):
         for other in range(e + 1):
-            at = _pair(e, other)
+            at = pair(e, other)
             for r in range(LANES):
                 b[at, r] = g[e, r] * g[other, r]
     for t in range(len(slopes)):
         for u in range(len(slopes)):
             if slopes[u, 4] <= slopes[t, 4]:
                 one, two = slopes[t, 0] - skipped, slopes[u, 0] - skipped
-                at = _pair(slopes[t, 4], slopes[u, 4])
-                source = _pair(max(one, two), min(one, two))
+                at = pair(slopes[t, 4], slopes[u, 4])
+                source = pair(max(one, two), min(one, two))
                 for r in range(LANES):
                     b[at, r] -= factor[t, r] * factor[u, r] * information[source, r]
     for t in range(len(curves)):
         if curves[t, 5] <= curves[t, 4]:
             _product(jets, curves, t, factor, 0)
-            at = _pair(curves[t, 4], curves[t, 5])
+            at = pair(curves[t, 4], curves[t, 5])
             column = uint64(curves[t, 0] - skipped)
             for r in range(LANES):
                 b[at, r] += factor[0, r] * score[column, r]
@@ -184,6 +232,8 @@ def mixed_sums(
     alternative: Ints,
     chosen: Ints,
     start: Ints,
+    omega: Floats,
+    kappa: float,
     n_all: int,
     mixing: Mixing,
     proposal: Proposal,
@@ -196,21 +246,30 @@ def mixed_sums(
     """values (H): each household's log of Σ_r weight_r Π_t p_tr.
 
     Unless they are empty, scores (H, P) and hessians (H, P, P) get its derivatives, and by_draw (H, R) the
-    log of each draw's term.
+    log of each draw's term. omega (n, K) holds the columns' weights on the unseen past, or is (n, 0).
     """
     latent = mixing.latent
     source = mixing.basis
     n_theta = len(mixing.theta)
     n_latent = len(mixing.link)
     dimensions = len(mixing.shape)
-    size = n_all - chain.skipped if len(scores) else 0
+    size = n_all - chain.skipped + (2 if omega.shape[1] else 0) if len(scores) else 0
     z, log_weight = np.empty((dimensions, LANES)), np.empty(LANES)
-    basis = np.empty((1 + dimensions + mixing.traits.shape[1], LANES))
+    basis = np.empty((basis_rows(mixing), LANES))
     jets = np.ones((3 * n_latent + 2, LANES))
     coef = np.zeros((n_all, LANES))
-    v = np.empty((alternative.shape[0], LANES))
-    rows = np.empty((4, LANES))
-    mean = np.empty((len(chain.curved), LANES))
+    slots, n_columns = len(alternative), len(chain.curved)
+    rows = np.empty((5, LANES))
+    work = _Work(
+        np.empty((slots, LANES)),
+        np.empty((slots, LANES)),
+        np.empty((slots, n_columns)),
+        np.empty(slots, np.int64),
+        np.empty((n_columns, LANES)),
+        rows,
+        np.zeros((3, n_all - n_columns, LANES)),
+        np.empty((SCRATCH_ROWS + 2 * n_columns, LANES)),
+    )
     factor = np.empty((len(chain.slopes) + 1, LANES))
     score = np.empty((size, LANES))
     information = np.empty((size * (size + 1) // 2, LANES))
@@ -223,7 +282,7 @@ def mixed_sums(
         jets[3 * n_latent + 1, r] = -1.0
     for h in range(len(values)):
         highest, mass = -1e300, 0.0
-        for block in range(proposal.points.shape[1] // LANES):
+        for block in range(proposal.counts[h] // LANES):
             propose(proposal, h, block, z, log_weight)
             link_draws(mixing, h, z, basis, jets)
             for t in range(len(chain.values)):
@@ -235,13 +294,13 @@ def mixed_sums(
                 dynamic,
                 alternative,
                 chosen,
+                omega,
                 start[h],
                 start[h + 1],
                 coef,
-                chain,
-                v,
-                mean,
-                rows,
+                kappa,
+                chain.curved,
+                work,
                 score,
                 information,
             )
@@ -267,7 +326,7 @@ def mixed_sums(
                     total += share[r] * g[uint64(e), r]
                 first[a] = total + (kept * first[a] if block else 0.0)
                 for other in range(a + 1):
-                    at = _pair(max(e, latent[other]), min(e, latent[other]))
+                    at = pair(max(e, latent[other]), min(e, latent[other]))
                     row = uint64(source[other])
                     total = 0.0
                     for r in range(LANES):

@@ -12,12 +12,14 @@ from brandchoice.kernels.hashing import random_bits
 from brandchoice.kernels.lanes import lane_odds, lane_utilities
 from brandchoice.kernels.logit import ABSENT
 from brandchoice.kernels.smoothing import step
+from brandchoice.kernels.unseen import add_past, start_past
 
 
 class Feedback(NamedTuple):
     """F filters of past choices, as in `smooth_choices`, each padded to L levels."""
 
     level_of: Ints  # (F, J + 1)
+    stocked: Ints  # (W, n) each slot's alternative, before any was taken off the shelf
     centre: Floats  # (F, L)
     damping: Floats  # (F)
     lag: Ints  # (F) 1 feeds in the purchase just made, 2 the one before, and so on
@@ -27,6 +29,7 @@ class Feedback(NamedTuple):
     amount: Floats  # (F, m)
     gate: Floats  # (F, W, n) how much a simulated purchase of each slot feeds in
     multiplier: Floats  # (F, W, n)
+    exposure: Floats  # (F, n) what multiplies a filter's weight on the unseen past
 
 
 class Tastes(NamedTuple):
@@ -35,6 +38,10 @@ class Tastes(NamedTuple):
     coef: Floats  # (H, all columns, R), with zero for the columns that feed back
     strength: Floats  # (H, F, R)
     gamma: Floats  # (H, F, R)
+    kappa: Floats  # (H, R)
+    unseen: (
+        Floats  # (H, F, R) each filter's weight on the unseen past, on the first occasion; F is 0 for none
+    )
     nest_of: Ints  # (J + 1)
     nest: Floats  # (nests, R) λ; no rows for a model without nests
 
@@ -48,7 +55,8 @@ class Ledger(NamedTuple):
     units: Floats  # (periods, J + 1, R) expected purchases given each path's past, which is less noisy
     revenue: Floats  # (periods, J + 1, R)
     probability: Floats  # (W, n) summed over paths
-    picks: Ints  # (n, R) the alternatives drawn
+    picks: Ints  # (n, R) the slots drawn
+    replay: bool  # `picks` are read, and feed the history in place of the draws
 
 
 @kernel
@@ -57,6 +65,7 @@ def simulate_paths(
     dynamic: Floats,
     alternative: Ints,
     start: Ints,
+    before: Ints,
     keys: Ints,
     seed: int,
     shared_luck: bool,
@@ -79,6 +88,8 @@ def simulate_paths(
     total = np.empty(lanes)
     lead = np.empty(lanes)
     amount = np.empty(lanes)
+    fading = np.empty((tastes.unseen.shape[1], lanes))
+    past = np.empty((3, level_of.shape[1] - 1, lanes))
     bought, pick = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
     memory = 1
     for f in range(n_filters):
@@ -102,6 +113,11 @@ def simulate_paths(
                 for r in range(lanes):
                     bought[r], amount[r] = feedback.bought[f, t], feedback.amount[f, t]
                 _feed(state, f, bought, amount, centre, gamma, feedback.damping[f])
+        if len(fading):
+            start_past(coef, tastes.kappa[own], past)
+        for f in range(len(fading)):
+            for r in range(lanes):
+                fading[f, r] = tastes.unseen[h, f, r] * strength[f, r]
         stream = random_bits(random_bits(seed, 0), keys[h])
         for i in range(start[h], start[h + 1]):
             done = i - start[h]
@@ -111,6 +127,12 @@ def simulate_paths(
                     k, scale = level_of[f, alternative[j, i]], multiplier[f, j, i]
                     for r in range(lanes):
                         v[j, r] += scale * strength[f, r] * state[f, k, r]
+            for f in range(len(fading)):
+                lasts = before[h] + done + 1 < feedback.lag[f]  # a lag's weight stays whole, then ends
+                for r in range(lanes):
+                    amount[r] = feedback.exposure[f, i] * fading[f, r]
+                    fading[f, r] *= 1.0 if lasts else gamma[f, r] if abs(fading[f, r]) > 1e-100 else 0.0
+                add_past(past, amount, alternative, i, v, lanes)
             if len(tastes.nest):
                 _nest_utilities(v, alternative, i, tastes.nest_of, tastes.nest)
             lane_odds(v, top, total, lanes)
@@ -144,18 +166,18 @@ def simulate_paths(
                     for r in range(lanes):
                         summed += v[j, r]
                     ledger.probability[j, i] += summed
-            for r in range(lanes):
-                recent[done % memory, r] = pick[r]
             if len(ledger.picks):
                 for r in range(lanes):
-                    ledger.picks[i, r] = alternative[pick[r], i]
+                    ledger.picks[i, r] = pick[r] = ledger.picks[i, r] if ledger.replay else pick[r]
+            for r in range(lanes):
+                recent[done % memory, r] = pick[r]
             for f in range(n_filters):
                 back = feedback.lag[f] - 1
                 if done >= back:
                     row = (done - back) % memory
                     for r in range(lanes):
                         j = recent[row, r]
-                        bought[r] = level_of[f, alternative[j, i - back]]
+                        bought[r] = level_of[f, feedback.stocked[j, i - back]]
                         amount[r] = gate[f, j, i - back]
                 else:
                     t = feedback.span[f, h, 1] + done

@@ -54,7 +54,8 @@ def smooth_choices(
     """Runs each household's purchases through `advance`, with u[l] = amount [l == bought] - centre[l].
 
     bought, amount (m): the level that each purchase feeds, and by how much.
-    span (H, 3): a household's first purchase to smooth, first to write out, and end.
+    span (H, 3): a household's first purchase to smooth, first to write out, and end. Any that are written
+    before the first to smooth are smoothed from zero.
     state (H, 4, L): the four numbers of `advance` per level, at the start and, on return, at the end.
     out (3, W, n): the state before each written purchase, for the level (W, n) in each slot. The third
     is the upper bound for the chosen slot and the lower for the rest if `favoured`, else the reverse.
@@ -69,8 +70,14 @@ def smooth_choices(
     written, lane = uint64(0), uint64(0)
     for h in range(len(span)):
         for k in range(width):
-            x[k], slope[k], low[k], high[k] = state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k]
-        for t in range(uint64(span[h, 0]), uint64(span[h, 2])):
+            x[k], slope[k], low[k], high[k] = 0.0, 0.0, 0.0, 0.0
+        for t in range(uint64(min(span[h, 0], span[h, 1])), uint64(span[h, 2]) + uint64(1)):
+            if t == uint64(span[h, 0]):
+                for k in range(width):
+                    x[k], slope[k] = state[h, 0, k], state[h, 1, k]
+                    low[k], high[k] = state[h, 2, k], state[h, 3, k]
+            if t == uint64(span[h, 2]):
+                break
             if t >= uint64(span[h, 1]):
                 i = written + lane
                 for j in range(slots):

@@ -7,11 +7,11 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
+from brandchoice.models.class_logit import ClassLogit
 from brandchoice.models.likelihood import Component, Evaluation, Pilot
-from brandchoice.models.logit import by_design, choose, column_scores, column_sums, utility
 from brandchoice.models.mixture import Mixture, normalised
 from brandchoice.models.model import Model, Settings, refuse_wtp
-from brandchoice.options import names_of, settle, whole_number
+from brandchoice.options import flag, names_of, settle, text, whole_number
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 from brandchoice.terms.formula import Formula, read_formula
@@ -31,6 +31,8 @@ class LatentClass(Model):
         separate_gamma: Give each class its own γ for each loyalty term.
         membership: A formula of household variables that predict the class.
         starts: How many random starts to climb from. By default, 10 per class and 10 more.
+        unseen_history: Allow for purchases made before the data began. False says that there were none.
+        learn_from_warmup: Let warm-up purchases tell which class a household is in.
     """
 
     classes: int
@@ -38,13 +40,18 @@ class LatentClass(Model):
     separate_gamma: bool = False
     membership: str = ""
     starts: int | None = None
+    unseen_history: bool = True
+    learn_from_warmup: bool = True
 
     def __post_init__(self) -> None:
         settle(
             self,
             classes=whole_number("classes", self.classes, 1, MAX_CLASSES),
             common=names_of("common", self.common),
-            separate_gamma=bool(self.separate_gamma),
+            separate_gamma=flag("separate_gamma", self.separate_gamma),
+            membership=text("membership", self.membership),
+            unseen_history=flag("unseen_history", self.unseen_history),
+            learn_from_warmup=flag("learn_from_warmup", self.learn_from_warmup),
             starts=None if self.starts is None else whole_number("starts", self.starts, 1, 10_000),
         )
 
@@ -65,7 +72,7 @@ class LatentClassLogit(Mixture):
 
     def __init__(self, design: Design, model: LatentClass, settings: Settings) -> None:
         self.title = f"Latent-class logit, {model.classes} classes"
-        self.model = model
+        self.model, self.learns_from_warmup = model, model.learn_from_warmup
         self.traits = code_traits(model.household_formulas[0], design)
         own = _class_specific(design, model)
         check_count(model.classes * (sum(own) + len(self.traits)))
@@ -85,7 +92,8 @@ class LatentClassLogit(Mixture):
             for s in range(1, model.classes)
             for label in labels
         ]
-        self.has_brand_tastes = model.classes > 1 and any(own[: len(design.with_constant)])
+        constants = own[: len(design.with_constant)]
+        self.has_brand_tastes = model.classes > 1 and bool(constants) and all(constants)
         self.labelled = any(
             name.startswith("class") and name not in design.parameters.names for name in settings.fixed
         )
@@ -102,50 +110,47 @@ class LatentClassLogit(Mixture):
         logits = membership[:, :1] + membership[:, 1:] @ chunk.traits.T
         return logits - normalised(logits, 0)[1]
 
-    def _classes(self, theta: Floats, chunk: Chunk) -> list[tuple[Floats, Floats, Floats]]:
-        """Each class's dynamic columns, probabilities, and log probability of each choice."""
-        found: list[tuple[Floats, Floats, Floats]] = []
+    def _classes(self, theta: Floats, chunk: Chunk) -> list[ClassLogit]:
+        found: list[ClassLogit] = []
         for own in theta[self.index]:
-            shared = found and not self.model.separate_gamma
-            dynamic = found[0][0] if shared else self.design.dynamic_columns(chunk, own)
-            found.append((dynamic, *choose(chunk, utility(chunk, dynamic, self.design.coefficients(own)))))
+            if not found or self.model.separate_gamma:
+                dynamic, unseen = (
+                    self.design.dynamic_columns(chunk, own),
+                    self.design.unseen_weights(chunk, own),
+                )
+            found.append(ClassLogit.of(self.design, own, chunk, dynamic, unseen))
         return found
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
-        design = self.design
-        classes = self._classes(theta, chunk)
-        weight = chunk.household_weight
+        classes, weight = self._classes(theta, chunk), chunk.household_weight
         log_prior = self._log_prior(theta, chunk)
-        posterior, values = normalised(log_prior + [chunk.per_household(logs) for _, _, logs in classes], 0)
-        prior = np.exp(log_prior).T
+        prior, logs = np.exp(log_prior).T, np.array([each.log_chosen for each in classes])
         traits = np.column_stack([np.ones(len(weight)), chunk.traits])
+        members = np.arange(self.first_membership, len(theta))
+        given = np.where(chunk.scored, 0.0, 1.0)
         hessian, spread = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
-        scores = np.zeros((len(weight), len(theta)))
-        members = slice(self.first_membership, None)
-        for s, (index, (dynamic, p, logs)) in enumerate(zip(self.index, classes, strict=True)):
-            mass, own = weight * posterior[s], theta[index]
-            sums = column_sums(
-                chunk, dynamic, p, logs, chunk.per_occasion(mass), design.curved, design.n_columns
-            )
-            within = by_design(design, own, sums)
+        value, scores, masses = 0.0, np.zeros((len(weight), len(theta))), np.zeros(logs.shape)
+        # With nothing given, the second part only takes off the curvature of the prior.
+        for sign, counted in ((1.0, np.ones(len(given))), (-1.0, given)):
+            posterior, values = normalised(log_prior + chunk.per_household(logs * counted), 0)
+            part = np.zeros(scores.shape)
+            for s, (index, logit) in enumerate(zip(self.index, classes, strict=True)):
+                joining = (np.eye(len(classes))[s] - prior)[:, 1:, None] * traits[:, None, :]
+                both, places = joining.reshape(len(weight), -1), members
+                if counted.any():
+                    both, places = np.hstack([logit.scores(counted), both]), np.append(index, members)
+                hessian[np.ix_(places, places)] += sign * both.T @ (both * (weight * posterior[s])[:, None])
+                part[:, places] += both * posterior[s][:, None]
+            hessian -= sign * part.T @ (part * weight[:, None])
+            value += sign * float(weight @ values)
+            scores += sign * part * weight[:, None]
+            masses += sign * chunk.per_occasion(weight * posterior) * counted
+        for index, logit, mass in zip(self.index, classes, masses, strict=True):
+            within = logit.sums(mass)
             hessian[np.ix_(index, index)] += within.hessian
             spread[index] = np.maximum(spread[index], within.spread_by_theta)
-            joining = ((np.eye(len(classes))[s] - prior)[:, 1:, None] * traits[:, None, :]).reshape(
-                len(weight), -1
-            )
-            choosing = column_scores(
-                chunk, dynamic, chunk.residual(p), True, design.n_columns
-            ) @ design.jacobian(own)
-            both = np.hstack([choosing, joining])
-            places = np.append(index, np.arange(len(theta))[members])
-            hessian[np.ix_(places, places)] += both.T @ (both * mass[:, None])
-            hessian[members, members] -= joining.T @ (joining * (weight * prior[:, s])[:, None])
-            scores[:, places] += both * posterior[s][:, None]
-        weighted = scores * weight[:, None]
         spread[members] = np.tile(np.abs(traits).max(axis=0), len(classes) - 1)
-        return Evaluation(
-            float(weight @ values), weighted.sum(axis=0), hessian - scores.T @ weighted, spread
-        ), weighted
+        return Evaluation(value, scores.sum(axis=0), hessian, spread), scores
 
     def report(self, theta: np.ndarray) -> Named:
         design, common, separate = self.design, {}, {}
@@ -196,7 +201,7 @@ class LatentClassLogit(Mixture):
 
     def posterior(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
         logs = self._log_prior(theta, chunk) + [
-            chunk.per_household(each[2]) for each in self._classes(theta, chunk)
+            chunk.per_household(each.log_chosen) for each in self._classes(theta, chunk)
         ]
         own = theta[self.index].T
         return np.broadcast_to(own, (chunk.n_households, *own.shape)), normalised(logs, 0)[0].T
@@ -224,16 +229,16 @@ class LatentClassLogit(Mixture):
         classes = self._classes(theta, chunk)
         logs = chunk.per_occasion(self._log_prior(theta, chunk))
         if conditional:
-            logs += chunk.before_each(np.array([each[2] for each in classes]))
-        for weight, own, (_, p, _) in zip(normalised(logs, 0)[0], theta[self.index], classes, strict=True):
-            yield Component(weight, own, p)
+            logs += chunk.before_each(np.array([each.log_chosen for each in classes]))
+        for weight, logit in zip(normalised(logs, 0)[0], classes, strict=True):
+            yield Component(weight, logit.theta, logit.p)
 
 
 def _class_specific(design: Design, model: LatentClass) -> list[bool]:
     """For each of the design's parameters, whether each class has its own."""
     common = {at for name in model.common for at in design.positions_named(name)}
     own = [
-        entry.free and at not in common and not entry.smoothing
+        entry.free and at not in common and at < design.n_linear
         for at, entry in enumerate(design.parameters.entries)
     ]
     for each in design.dynamic:

@@ -84,12 +84,17 @@ class Likelihood(ABC):
     by_household = False  # whether a household's occasions are dependent given its history
     may_run_away = False  # whether an infinite coefficient is a result, and not an error
     has_brand_tastes = False  # whether households differ in their brand constants
+    learns_from_warmup = False
     offers_per_chunk = 1 << 16
 
     def __init__(self, design: Design, parameters: Parameters) -> None:
         self.design, self.parameters = design, parameters
         # Each chunk makes a Hessian, so a large one needs more occasions to be worth it.
         self.offers_per_chunk = max(self.offers_per_chunk, min(6 * len(parameters) ** 2, 1 << 18))
+
+    def with_past(self, grid: Grid) -> Grid:
+        """The grid with any earlier purchases that the model learns about each household from."""
+        return grid
 
     def pack(self, grid: Grid) -> Chunk:
         return self.design.pack(grid)
@@ -115,6 +120,15 @@ class Likelihood(ABC):
     @abstractmethod
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
         """`conditional` weights them by what each household's earlier choices say about it."""
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The limits of any reported coefficients that have some."""
+        return {entry.name: (entry.lower, entry.upper) for entry in self.parameters.entries if entry.nuisance}
+
+    def for_errors(self) -> "Likelihood":
+        """A version whose predictions are quicker, and good enough to difference for their errors."""
+        return self
 
     def starts(self, pilot: Pilot, random: np.random.Generator) -> list[Floats]:
         return pilot.thetas

@@ -1,18 +1,17 @@
 """The options of the panel mixed logit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from brandchoice.errors import BrandChoiceError, unknown
-from brandchoice.models.mixed_likelihood import MixedLogit
+from brandchoice.kernels.draws import IDENTITY, NORMAL
+from brandchoice.models.mixed_likelihood import MAX_DRAWS, MixedLogit
 from brandchoice.models.mixing import DISTRIBUTIONS, Layout
 from brandchoice.models.model import Model, Settings
-from brandchoice.options import settle, whole_number
-from brandchoice.terms.design import Design
+from brandchoice.options import flag, names_of, settle, text, whole_number
+from brandchoice.terms.design import Design, term_of
 from brandchoice.terms.formula import Formula, Term, read_formula
 from brandchoice.terms.history import HistoryTerm
-
-MAX_DRAWS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -20,39 +19,62 @@ class Mixed(Model):
     """Coefficients that differ between households, and stay the same within one.
 
     Args:
-        random: Maps a coefficient, or "const" for all brand constants, to "normal", "lognormal",
+        random: Maps a coefficient, or "const" for every brand's constant, to "normal", "lognormal",
             "negative lognormal", "censored normal", "uniform" or "triangular".
-        correlated: Let those that are built on a normal be correlated.
+        correlated: True lets all those that are built on a normal be correlated. A list names some.
         draws: Per household, rounded up to a power of two. None takes as many as accuracy needs.
         means: Maps a random coefficient to a formula of household variables, `first()` or `initial_share()`.
         starts: How many starts to climb from. By default one, or three with γ to estimate.
+        unseen_history: Allow for purchases made before the data began. False says that there were none.
+        learn_from_warmup: Let warm-up purchases tell what a household's coefficients are.
     """
 
     random: Mapping[str, str]
-    correlated: bool = False
+    correlated: bool | Sequence[str] = False
     draws: int | None = None
     means: Mapping[str, str] = field(default_factory=dict)
     starts: int | None = None
+    unseen_history: bool = True
+    learn_from_warmup: bool = True
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.random, Mapping) and self.random and isinstance(self.means, Mapping)):
+        if not (isinstance(self.random, Mapping) and self.random):
             raise BrandChoiceError('Name the random coefficients, as in Mixed({"price": "normal"}).')
+        if not isinstance(self.means, Mapping):
+            raise BrandChoiceError('`means` must map names to formulas, such as {"price": "income"}.')
         random = {str(name): _distribution(kind) for name, kind in self.random.items()}
+        if DISTRIBUTIONS[random.get("const", "normal")].link != IDENTITY:
+            raise BrandChoiceError(
+                f'The constants can\'t be "{random["const"]}": each is measured from the base, so its sign '
+                'means nothing. Use "normal", "uniform" or "triangular".'
+            )
         for name in self.means:
-            if name not in random:
+            if name not in (*random, *map(term_of, random)):
                 raise unknown("random coefficient", name, random)
+        listed = isinstance(self.correlated, Iterable) and not isinstance(self.correlated, str)
         settle(
             self,
             random=random,
-            correlated=bool(self.correlated),
-            means=dict(self.means),
+            correlated=(names_of if listed else flag)("correlated", self.correlated),
+            means={name: text(f"means[{name!r}]", formula) for name, formula in self.means.items()},
             draws=None if self.draws is None else whole_number("draws", self.draws, 1, MAX_DRAWS),
             starts=None if self.starts is None else whole_number("starts", self.starts, 1, 1_000),
+            unseen_history=flag("unseen_history", self.unseen_history),
+            learn_from_warmup=flag("learn_from_warmup", self.learn_from_warmup),
         )
+
+    def keeps_spare(self, name: str, levels: int) -> bool:
+        """Two levels have one difference, and a full covariance of the differences has no base either."""
+        term = term_of(name)
+        if term not in self.random:
+            return name in self.random
+        kind = DISTRIBUTIONS[self.random[term]]
+        joint = self.correlated if isinstance(self.correlated, bool) else term in self.correlated
+        return levels > 2 and kind.link == IDENTITY and not (joint and kind.shape == NORMAL)
 
     @property
     def _shifts(self) -> dict[str, Formula]:
-        return {name: read_formula(text) for name, text in self.means.items() if name != "const"}
+        return {name: read_formula(formula) for name, formula in self.means.items() if name != "const"}
 
     @property
     def household_formulas(self) -> list[Formula]:
@@ -69,11 +91,11 @@ class Mixed(Model):
 
     def absorbs(self, feature: str) -> bool:
         constants = [kind for name, kind in self.random.items() if name.startswith("const")]
-        return feature not in self.random and all(DISTRIBUTIONS[kind].link == 0 for kind in constants)
+        return feature not in self.random and all(DISTRIBUTIONS[kind].link == IDENTITY for kind in constants)
 
     def likelihood(self, design: Design, settings: Settings) -> MixedLogit:
         layout = Layout(design, self.random, self.correlated, self._shifts, settings)
-        return MixedLogit(layout, self.draws, self.starts, settings.seed)
+        return MixedLogit(layout, self.draws, self.starts, settings.seed, self.learn_from_warmup)
 
 
 def _distribution(kind: object) -> str:

@@ -1,8 +1,10 @@
 """The panel mixed logit's simulated likelihood."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
-from itertools import pairwise
+from dataclasses import replace
+from itertools import combinations, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +15,31 @@ from brandchoice.kernels.mixed import mixed_sums
 from brandchoice.models.likelihood import Component, Evaluation, Pilot
 from brandchoice.models.mixing import Layout
 from brandchoice.models.mixture import Mixture, draw_from, normalised
-from brandchoice.models.proposals import fingerprints, laplace, matched, sobol_points
+from brandchoice.models.motion import Motion
+from brandchoice.models.proposals import Place, effort, fingerprints, laplace, matched, sobol_points
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Named
+from brandchoice.terms.grid import Grid
+from brandchoice.terms.unseen import past_shares
 
-USUAL_DRAWS = 256  # for matching moments, predicting, and a household's posterior
+USUAL_DRAWS = 256  # for matching moments, and a household's posterior
+MAX_DRAWS = 1 << 17
 BUCKETS = 512
+DEFENSIVE = 0.25  # the share of draws that cover the prior, where any do
 
 
 def power_of_two(draws: float) -> int:
     return max(LANES, 1 << (int(np.ceil(draws)) - 1).bit_length())
+
+
+class _Occasions(NamedTuple):
+    """Occasions run along the last axis of each."""
+
+    base: Floats
+    x: Floats
+    alternative: Ints
+    omega: Floats
+    chosen: Ints
 
 
 class MixedLogit(Mixture):
@@ -31,18 +48,46 @@ class MixedLogit(Mixture):
 
     title = "Mixed logit"
     offers_per_chunk = 10_000
+    prediction_draws = 2 * USUAL_DRAWS
     by_scores = False  # the outer product of the scores stands in for the Hessian
 
-    def __init__(self, layout: Layout, asked_draws: int | None, n_starts: int | None, seed: int) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        asked_draws: int | None,
+        n_starts: int | None,
+        seed: int,
+        learns_from_warmup: bool,
+    ) -> None:
         super().__init__(layout.design, layout.parameters)
-        self.layout, self.traits = layout, layout.traits
-        self.has_brand_tastes = layout.random[0] < len(layout.design.with_constant)
+        self.layout, self.traits, self.learns_from_warmup = layout, layout.traits, learns_from_warmup
+        design = layout.design
+        constants = sum(e < len(design.with_constant) for e in layout.random)
+        self.has_brand_tastes = constants >= len(design.alternatives) - 1
         self.asked_draws, self.n_starts, self.seed = asked_draws, n_starts, seed
         self.draws, self.anchor = USUAL_DRAWS, np.empty(0)
+        self.defensive = bool(layout.link.any())  # a link skews the posteriors
+
+    def pack(self, grid: Grid) -> Chunk:
+        chunk = super().pack(grid)
+        past = grid.past(self.learns_from_warmup) if np.any(grid.given) else None
+        if past is None:
+            return chunk
+        return replace(chunk, past=self.design.pack(past, chunk.traits[chunk.given > 0]))
 
     def using(self, draws: int, anchor: Floats | None = None) -> "MixedLogit":
         other = copy(self)
         other.draws, other.anchor = draws, np.empty(0) if anchor is None else anchor
+        return other
+
+    def for_errors(self) -> "MixedLogit":
+        other = copy(self)
+        other.prediction_draws = LANES
+        return other
+
+    def defended(self) -> "MixedLogit":
+        other = copy(self)
+        other.defensive = True
         return other
 
     def with_outer_product(self) -> "MixedLogit":
@@ -50,31 +95,40 @@ class MixedLogit(Mixture):
         other.by_scores = True
         return other
 
-    def _proposal(
-        self, chunk: Chunk, place: tuple[Floats, Floats], draws: int, replicate: int = 0
-    ) -> Proposal:
-        points = sobol_points(len(self.layout.random), draws, self.seed)
+    def _proposal(self, chunk: Chunk, place: Place, draws: int, replicate: int = 0) -> Proposal:
+        counts = np.minimum(np.full(chunk.n_households, draws) * place.effort, MAX_DRAWS)
+        points = sobol_points(len(self.layout.random), int(counts.max()), self.seed)
+        moved = place.moved or (np.eye(len(points)), np.zeros(place.centre.shape))
+        centre, root, stretch, shift = map(np.ascontiguousarray, (place.centre, place.root, *moved))
+        stream = (self.seed * 64 + replicate) % 2**63
         return Proposal(
-            points, (self.seed * 64 + replicate) % 2**63, _keys(chunk), *map(np.ascontiguousarray, place)
+            points, counts, stream, _keys(chunk), centre, root, DEFENSIVE * self.defensive, stretch, shift
         )
 
-    def _place(
-        self, theta: Floats, chunk: Chunk, dynamic: Floats
-    ) -> tuple[tuple[Floats, Floats], Floats | None]:
-        """The centre and root of each household's draws, and with an anchor, how the centre drifts with θ."""
+    def _place(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Place, Floats | None]:
+        """Where each household's draws go and, with an anchor, how they drift with θ."""
         if not len(self.anchor):
             return laplace(self.layout, theta, chunk, dynamic), None
 
-        def refined() -> tuple[Floats, Floats, Floats]:
+        motion = self._motion(theta)
+
+        def refined() -> tuple[Place, Floats]:
             columns = self.design.dynamic_columns(chunk, self.anchor)
             place = laplace(self.layout, self.anchor, chunk, columns)
             proposal = self._proposal(chunk, place, USUAL_DRAWS, replicate=63)
             z, logs = _drawn(proposal)
-            hessians = self._run(self.anchor, chunk, columns, proposal, True, logs)[2]
-            return *matched(z, normalised(logs, 1)[0], *place), self.layout.drift(hessians)
+            hessians = self._run(self.anchor, chunk, columns, proposal, motion, logs)[2]
+            place = matched(z, normalised(logs, 1)[0], place)
+            if self.defensive:
+                z, weights = self._weighted(self.anchor, chunk, columns, place, 2 * USUAL_DRAWS, replicate=62)
+                place = matched(z, weights, place)._replace(effort=effort(weights))
+            return place, motion.drift(hessians)
 
-        centre, root, drift = chunk.remembered("place", self.anchor.tobytes(), refined)
-        return (centre + drift @ (theta - self.anchor), root), drift
+        place, drift = chunk.remembered("place", (self.anchor.tobytes(), self.defensive), refined)
+        return place._replace(moved=motion.moved(theta, self.anchor, chunk.traits, drift)), drift
+
+    def _motion(self, theta: Floats) -> Motion:
+        return Motion.at(self.layout, self.anchor if len(self.anchor) else theta)
 
     def _run(
         self,
@@ -82,13 +136,13 @@ class MixedLogit(Mixture):
         chunk: Chunk,
         dynamic: Floats,
         proposal: Proposal,
-        derivatives: bool = False,
+        motion: Motion | None = None,
         by_draw: Floats | None = None,
     ) -> tuple[Floats, Floats, Floats]:
-        """Each household's log-likelihood and, if asked for, its score and Hessian."""
-        mixing = self.layout.mixing(theta, chunk.traits)
+        """Each household's log-likelihood and, with a `motion`, its score and Hessian by θ and τ."""
+        mixing = self.layout.mixing(theta, chunk.traits, motion.products if motion else ())
         values = np.empty(chunk.n_households)
-        shape = (len(values) * derivatives, len(mixing.theta))
+        shape = (len(values) if motion else 0, len(mixing.theta))
         scores, hessians = np.empty(shape), np.empty((*shape, shape[1]))
         mixed_sums(
             chunk.static,
@@ -96,6 +150,8 @@ class MixedLogit(Mixture):
             chunk.alternative,
             chunk.chosen,
             chunk.start,
+            self.design.unseen_weights(chunk, theta),
+            self.layout.kappa(theta),
             self.design.n_columns,
             mixing,
             proposal,
@@ -105,18 +161,29 @@ class MixedLogit(Mixture):
             hessians,
             np.empty((0, 0)) if by_draw is None else by_draw,
         )
-        return values, scores, hessians
+        return values, *(
+            motion.holding(theta, chunk.traits, scores, hessians) if motion else (scores, hessians)
+        )
+
+    def _integrals(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Floats, Floats, Floats]:
+        """The log of each household's integral over all the chunk's occasions, with its derivatives."""
+        place, drift = self._place(theta, chunk, dynamic)
+        motion, proposal = self._motion(theta), self._proposal(chunk, place, self.draws)
+        values, scores, hessians = self._run(theta, chunk, dynamic, proposal, motion)
+        return values, *motion.sliding(
+            theta, scores, hessians, motion.drift(hessians) if drift is None else drift
+        )
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
-        layout, weight = self.layout, chunk.household_weight
-        dynamic = self.design.dynamic_columns(chunk, theta)
-        place, drift = self._place(theta, chunk, dynamic)
-        values, scores, hessians = self._run(
-            theta, chunk, dynamic, self._proposal(chunk, place, self.draws), True
-        )
-        scores, hessians = layout.sliding(
-            theta, scores, hessians, layout.drift(hessians) if drift is None else drift
-        )
+        weight, dynamic = chunk.household_weight, self.design.dynamic_columns(chunk, theta)
+        values, scores, hessians = whole = self._integrals(theta, chunk, dynamic)
+        if chunk.past:
+            # This integral is subtracted, so a climb would seek out any mass that its draws miss.
+            given = self.defended()._integrals(
+                theta, chunk.past, self.design.dynamic_columns(chunk.past, theta)
+            )
+            for total, part in zip(whole, given, strict=True):
+                total[chunk.given > 0] -= part
         if self.by_scores:
             hessians = -scores[:, :, None] * scores[:, None]
         scores *= weight[:, None]
@@ -124,22 +191,22 @@ class MixedLogit(Mixture):
         spread = self._spread(theta, chunk, dynamic)
         return Evaluation(float(weight @ values), scores.sum(axis=0), hessian, spread), scores
 
-    def _values(self, theta: Floats, chunk: Chunk, replicates: Iterable[int]) -> Floats:
-        """(replicates, H) weighted log-likelihoods, each under its own shift of the draws."""
+    def _values(self, theta: Floats, chunk: Chunk, replicates: Sequence[int]) -> Floats:
+        """(replicates, H) log-likelihoods, each under its own shift of the draws."""
         dynamic = self.design.dynamic_columns(chunk, theta)
         place = self._place(theta, chunk, dynamic)[0]
         proposals = (self._proposal(chunk, place, self.draws, replicate) for replicate in replicates)
-        return (
-            np.array([self._run(theta, chunk, dynamic, each)[0] for each in proposals])
-            * chunk.household_weight
-        )
+        values = np.array([self._run(theta, chunk, dynamic, each)[0] for each in proposals])
+        if chunk.past:
+            values[:, chunk.given > 0] -= self.defended()._values(theta, chunk.past, replicates)
+        return values
 
     def value(self, theta: Floats, chunk: Chunk) -> float:
-        return float(self._values(theta, chunk, [0]).sum())
+        return float(self._values(theta, chunk, [0])[0] @ chunk.household_weight)
 
     def replicates(self, theta: Floats, count: int, chunk: Chunk) -> Floats:
         """(count, BUCKETS) the log-likelihood under fresh draws, in groups whose errors are independent."""
-        values = self._values(theta, chunk, range(1, count + 1))
+        values = self._values(theta, chunk, range(1, count + 1)) * chunk.household_weight
         return np.array([np.bincount(_keys(chunk) % BUCKETS, each, BUCKETS) for each in values])
 
     def _spread(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> Floats:
@@ -148,6 +215,9 @@ class MixedLogit(Mixture):
         ranges = np.concatenate([np.ones(len(design.alternatives)), static, _ranges(chunk, dynamic)])
         middle = np.abs(layout.medians(theta))
         latent = ranges @ np.abs(design.jacobian(middle))
+        if design.unseen:  # a constant's spread counts as well as its mean
+            largest = np.abs(theta[layout.latent < len(design.with_constant)]).max()
+            latent[design.unseen.at] = np.abs(layout.past(theta, chunk).pull).max() * min(1.0, largest) / 2
         latent *= [middle[e] if layout.is_logged(e) else 1.0 for e in range(len(latent))]
         if layout.scale is not None:
             latent[np.arange(len(latent)) != layout.scale] *= middle[layout.scale]
@@ -156,6 +226,16 @@ class MixedLogit(Mixture):
 
     def report(self, theta: np.ndarray) -> Named:
         return self.layout.report(theta)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        names, joint = self.layout.names, self.layout.joint
+        spreads = {f"{kind.width}({names[e]})": (0.0, np.inf) for e, kind in self.layout.kinds.items()}
+        return (
+            super().ranges
+            | spreads
+            | {f"corr({names[a]},{names[b]})": (-1.0, 1.0) for a, b in combinations(joint, 2)}
+        )
 
     def segments(self, theta: np.ndarray) -> dict[str, Named]:
         middle, layout = self.layout.medians(theta), self.layout
@@ -171,10 +251,10 @@ class MixedLogit(Mixture):
         count = self.n_starts or (3 if self.parameters.smoothing else 1)
         widths = [0.5] * len(pilot.thetas) + random.uniform(0.1, 1.5, count).tolist()
         return [
-            self._start(pilot.thetas[k % len(pilot.thetas)], pilot.units, widths[k]) for k in range(count)
+            self.start_from(pilot.thetas[k % len(pilot.thetas)], pilot.units, widths[k]) for k in range(count)
         ]
 
-    def _start(self, plain: Floats, units: Floats, width: float) -> Floats:
+    def start_from(self, plain: Floats, units: Floats, width: float) -> Floats:
         layout, theta = self.layout, self.parameters.start
         middle, units = plain.copy(), units.copy()
         if layout.scale is not None:
@@ -197,7 +277,14 @@ class MixedLogit(Mixture):
 
     def _posterior_draws(self, theta: Floats, chunk: Chunk, draws: int) -> tuple[Floats, Floats]:
         dynamic = self.design.dynamic_columns(chunk, theta)
-        proposal = self._proposal(chunk, self.using(draws, theta)._place(theta, chunk, dynamic)[0], draws)
+        place = self.using(draws, theta)._place(theta, chunk, dynamic)[0]
+        return self._weighted(theta, chunk, dynamic, place, draws)
+
+    def _weighted(
+        self, theta: Floats, chunk: Chunk, dynamic: Floats, place: Place, draws: int, replicate: int = 0
+    ) -> tuple[Floats, Floats]:
+        """As many draws (H, Q, R) for every household, and their posterior weights (H, R)."""
+        proposal = self._proposal(chunk, place._replace(effort=1), draws, replicate)
         z, logs = _drawn(proposal)
         self._run(theta, chunk, dynamic, proposal, by_draw=logs)
         return z, normalised(logs, 1)[0]
@@ -218,7 +305,7 @@ class MixedLogit(Mixture):
         if past is not None:  # a household's own choices pin its coefficients down, so its z moves against θ
             modes = np.dstack(
                 [
-                    laplace(layout, t, past, self.design.dynamic_columns(past, t))[0]
+                    laplace(layout, t, past, self.design.dynamic_columns(past, t)).centre
                     for t in (centre, *thetas.T)
                 ]
             )
@@ -235,12 +322,14 @@ class MixedLogit(Mixture):
         base, x = layout.split_utility(theta, chunk, dynamic)
         household = chunk.per_occasion(np.arange(chunk.n_households))
         renewals = [2 * 4**k for k in range(12) if conditional and 2 * 4**k <= position.max()]
-        stages, logs = [], np.empty((2 * USUAL_DRAWS, len(position)))
+        omega = design.unseen_weights(chunk, theta)
+        whole = _Occasions(base, x, chunk.alternative, omega.T, chunk.chosen)
+        stages, logs = [], np.empty((self.prediction_draws, len(position)))
         for begin, end in pairwise([0, *renewals, len(position)]):
             place = laplace(layout, theta, chunk, dynamic, begin)
             # One set of draws for all, since keys made from later choices would let those affect the answer.
-            proposal = self._proposal(chunk, place, 2 * USUAL_DRAWS)._replace(
-                keys=np.zeros(len(place[0]), np.int64)
+            proposal = self._proposal(chunk, place, self.prediction_draws)._replace(
+                keys=np.zeros(len(place.centre), np.int64)
             )
             z, prior = _drawn(proposal)
             stages.append(np.moveaxis(layout.thetas_at(theta, chunk.traits, z), 2, 0))
@@ -248,7 +337,7 @@ class MixedLogit(Mixture):
             logs[:, now] = prior.T[:, household[now]]
             if conditional:
                 seen = np.flatnonzero(position < end)
-                parts = base.take(seen, axis=1), x.take(seen, axis=2), chunk.chosen[seen], household[seen]
+                parts = _Occasions._make(each.take(seen, axis=-1) for each in whole), household[seen]
                 at = np.searchsorted(seen, now)
                 for row, own in zip(logs, stages[-1], strict=True):
                     running = np.append(0.0, np.cumsum(self._under(*parts, own)[1]))
@@ -256,13 +345,23 @@ class MixedLogit(Mixture):
         rows = np.searchsorted(renewals, position, side="right") * chunk.n_households + household
         for draw, weight in enumerate(normalised(logs, 0)[0]):
             own = np.concatenate([stage[draw] for stage in stages])
-            yield Component(weight, own, self._under(base, x, chunk.chosen, rows, own)[0], rows=rows)
+            yield Component(weight, own, self._under(whole, rows, own)[0], rows=rows)
 
-    def _under(self, base: Floats, x: Floats, chosen: Ints, rows: Ints, own: Floats) -> tuple[Floats, Floats]:
+    def _under(self, occasions: _Occasions, rows: Ints, own: Floats) -> tuple[Floats, Floats]:
         """Probabilities, and the log of the chosen one, with each occasion's coefficients in own[rows]."""
-        v = base + np.einsum("kjn,kn->jn", x, own[:, self.layout.varying].T.take(rows, axis=1))
+        design = self.design
+        varying = own[:, self.layout.varying].T.take(rows, axis=1)
+        v = occasions.base + np.einsum("kjn,kn->jn", occasions.x, varying)
+        if design.unseen:
+            constants = np.zeros((len(own), len(design.alternatives)))
+            constants[:, design.with_constant] = own[:, : len(design.with_constant)]
+            shares = past_shares(constants, own[0, design.unseen.at])
+            pull = sum(
+                occasions.omega[f.column] * own[:, f.position].take(rows) for f in design.unseen.fadings
+            )
+            v += pull * shares.take(rows * shares.shape[1] + occasions.alternative)
         v, log_chosen = np.ascontiguousarray(v), np.empty(len(rows))
-        softmax(v, chosen, log_chosen)
+        softmax(v, occasions.chosen, log_chosen)
         return v, log_chosen
 
 

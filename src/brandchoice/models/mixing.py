@@ -1,15 +1,16 @@
 """The mixed logit's parameters, and how they make each household's coefficients."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.errors import BrandChoiceError
+from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.kernels import draws
 from brandchoice.kernels.mixed import Chain
+from brandchoice.kernels.modes import Past
 from brandchoice.models.logit import utility
 from brandchoice.models.model import Settings
 from brandchoice.models.wtp import price_position
@@ -48,7 +49,7 @@ class Layout:
         self,
         design: Design,
         random: Mapping[str, str],
-        correlated: bool,
+        correlated: bool | Sequence[str],
         shifts: dict[str, Formula],
         settings: Settings,
     ) -> None:
@@ -58,8 +59,10 @@ class Layout:
         if self.scale is not None:
             entries[self.scale] = Parameter("scale", 1.0).held_if(settings.fixed)
         self.names = [entry.name for entry in entries]
+        # A coefficient that is named by itself overrides its term.
+        named = sorted(random.items(), key=lambda each: each[0] in self.names)
         self.kinds = dict(
-            sorted((e, DISTRIBUTIONS[kind]) for name, kind in random.items() for e in self._find(name))
+            sorted({e: DISTRIBUTIONS[kind] for n, kind in named for e in self._find(n)}.items())
         )
         self._check()
         self.random = list(self.kinds)
@@ -73,14 +76,15 @@ class Layout:
         for name, formula in shifts.items():
             for trait in code_traits(formula, design):
                 row = 1 + len(self.random) + len(self.traits)
-                added += [(f"mean({self.names[e]}):{trait.name}", e, row) for e in self._find(name)]
+                shifted = [e for e in self._find(name) if not entries[e].spare]
+                added += [(f"mean({self.names[e]}):{trait.name}", e, row) for e in shifted]
                 self.traits.append(trait)
         self.latent = np.array([*range(self.n_latent), *(e for _, e, _ in added)], np.int64)
         self.basis = np.array([0] * self.n_latent + [row for _, _, row in added], np.int64)
         self.is_spread = (self.basis >= 1) & (self.basis <= len(self.random))
-        self.parameters = Parameters(
-            [*entries, *(Parameter(name).held_if(settings.fixed) for name, _, _ in added)]
-        )
+        for (name, _, _), spread in zip(added, self.is_spread[self.n_latent :], strict=True):
+            entries.append(Parameter(name, spread=bool(spread)).held_if(settings.fixed))
+        self.parameters = Parameters(entries)
         self.chain = self._chain()
 
     def _find(self, name: str) -> list[int]:
@@ -96,14 +100,29 @@ class Layout:
             )
         if any(e >= self.design.n_linear for e in self.kinds):
             raise BrandChoiceError(
-                "A smoothing constant can't be random. LatentClass can give each class its own."
+                "A smoothing constant or the unseen history can't be random. LatentClass can give each "
+                "class its own."
             )
         if self.scale in self.kinds and self.kinds[self.scale].link == draws.NEGATIVE_EXP:
             self.kinds[self.scale] = DISTRIBUTIONS["lognormal"]  # the scale is minus the price coefficient
 
-    def _spreads(self, correlated: bool) -> list[tuple[str, int, int]]:
+    def _joint(self, correlated: bool | Sequence[str]) -> list[int]:
+        normal = [e for e, kind in self.kinds.items() if kind.shape == draws.NORMAL]
+        if isinstance(correlated, bool):
+            return normal * correlated
+        joint = sorted({e for name in correlated for e in self._find(name)})
+        if wrong := [self.names[e] for e in joint if e not in normal]:
+            raise BrandChoiceError(
+                f"{listing(wrong)} can't be correlated: only random coefficients that are built on a normal "
+                "can. Change `random`, or take it out of `correlated`."
+            )
+        if len(joint) == 1:
+            raise BrandChoiceError("`correlated` needs at least two coefficients, or True for all.")
+        return joint
+
+    def _spreads(self, correlated: bool | Sequence[str]) -> list[tuple[str, int, int]]:
         """The name, η and basis row of each entry of the Cholesky factor."""
-        joint = [e for e, kind in self.kinds.items() if correlated and kind.shape == draws.NORMAL]
+        joint = self._joint(correlated)
         found = []
         for q, (e, kind) in enumerate(self.kinds.items()):
             if e in joint[1:]:
@@ -130,6 +149,7 @@ class Layout:
         linear = list(enumerate(design.column_of.tolist()))
         slopes = [[column, *rows(e, by), by] for e, column in linear for by in factors(e)]
         slopes += [[column, *rows(e), gamma] for column, e, gamma in design.slopes]
+        slopes += [[design.n_columns + 1, one, one, one, design.unseen.at]] if design.unseen else []
         curves = [
             [column, *rows(e, a, b), a, b] for e, column in linear for a, b in permutations(factors(e), 2)
         ]
@@ -150,37 +170,20 @@ class Layout:
             design.curved,
         )
 
-    def mixing(self, theta: Floats, traits: Floats) -> draws.Mixing:
-        """θ is followed by Q zeros, κ, that add κ·z to the log-likelihood, for `sliding`."""
+    def mixing(self, theta: Floats, traits: Floats, products: Sequence[tuple[int, int]] = ()) -> draws.Mixing:
+        """θ is followed by zeros, τ, that add τ·z and τ times the `products` of z to the log-likelihood.
+        Derivatives by them are the posterior moments that `Motion` needs."""
         count = len(self.random)
-        latent = np.append(self.latent, [self.n_latent] * count)
-        basis = np.append(self.basis, 1 + np.arange(count))
+        rows = np.append(1 + np.arange(count), 1 + count + len(self.traits) + np.arange(len(products)))
         return draws.Mixing(
-            np.append(theta, np.zeros(count)), latent, basis, self.shape, np.append(self.link, 0), traits
+            np.append(theta, np.zeros(len(rows))),
+            np.append(self.latent, [self.n_latent] * len(rows)),
+            np.append(self.basis, rows),
+            self.shape,
+            np.append(self.link, 0),
+            traits,
+            np.array(products, np.int64).reshape(-1, 2),
         )
-
-    def drift(self, hessians: Floats) -> Floats:
-        """(H, Q, P) how each household's posterior mean of z moves with θ, for the normal draws."""
-        size = len(self.parameters)
-        return hessians[:, size:, :size] * (self.shape == draws.NORMAL)[:, None]
-
-    def sliding(
-        self, theta: Floats, scores: Floats, hessians: Floats, drift: Floats
-    ) -> tuple[Floats, Floats]:
-        """From derivatives by θ and κ, those by θ when each household's draws slide along `drift`.
-
-        A long history pins a household's coefficients down. Draws that stayed put would soon miss them, and
-        the Hessian would be a small difference of large, noisy terms. Moving z by Δ is the same as moving
-        the means by LΔ and adding -z·Δ - Δ·Δ/2 to the log-likelihood.
-        """
-        size = len(theta)
-        jacobian = np.concatenate([np.tile(np.eye(size), (len(drift), 1, 1)), -drift], axis=1)
-        jacobian[:, self.random] += self.cholesky(theta) @ drift
-        moved = jacobian.mT @ hessians @ jacobian - drift.mT @ drift
-        cross = scores[:, self.latent[self.is_spread], None] * drift[:, self.basis[self.is_spread] - 1]
-        moved[:, self.is_spread] += cross
-        moved[:, :, self.is_spread] += cross.mT
-        return (scores[:, None] @ jacobian)[:, 0], moved
 
     def thetas_at(self, theta: Floats, traits: Floats, z: Floats) -> Floats:
         """(H, P', R) the design's θ for standard normal draws z (H, Q, R)."""
@@ -195,11 +198,26 @@ class Layout:
     def split_utility(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Floats, Floats]:
         """The utility (W, n) that all households share, and the columns (V, W, n) of the coefficients that
         vary, measured from the chosen slot's."""
-        shared = self.thetas_at(theta, chunk.traits[:1], np.zeros((1, len(self.random), 1)))[0, :, 0]
+        shared = self._at_zero(theta, chunk)
         shared[self.varying] = 0.0
         x = np.stack([self.design.column(chunk, dynamic, e) for e in self.varying])
         x -= x[:, chunk.chosen, np.arange(x.shape[2])][:, None]
         return utility(chunk, dynamic, self.design.coefficients(shared)), x
+
+    def kappa(self, theta: Floats) -> float:
+        return float(theta[self.design.unseen.at]) if self.design.unseen else 0.0
+
+    def past(self, theta: Floats, chunk: Chunk) -> Past:
+        """The unseen past, at the medians of the history terms' coefficients."""
+        design, count = self.design, len(self.design.alternatives)
+        coef = design.coefficients(self._at_zero(theta, chunk))
+        weights = design.unseen_weights(chunk, theta)
+        brands = design.column_of[[e for e in self.varying if e < len(design.with_constant)]]
+        pull = weights @ coef[count : count + weights.shape[1]]
+        return Past(pull, self.kappa(theta), coef[:count], brands, chunk.alternative)
+
+    def _at_zero(self, theta: Floats, chunk: Chunk) -> Floats:
+        return self.thetas_at(theta, chunk.traits[:1], np.zeros((1, len(self.random), 1)))[0, :, 0]
 
     def cholesky(self, theta: np.ndarray) -> np.ndarray:
         """(Q, Q, ...)."""
@@ -217,6 +235,26 @@ class Layout:
 
     def is_logged(self, e: int) -> bool:
         return self.link[e] in (draws.EXP, draws.NEGATIVE_EXP)
+
+    def wrong_signs(self, plain: Floats) -> dict[int, str]:
+        """The random coefficients that can't take their sign in the plain logit, each with a remedy."""
+        found, price = {}, self.scale
+        for e, kind in self.kinds.items():
+            name, sign = self.design.parameters.names[e], np.sign(plain[e])
+            if e == price and kind.link != draws.IDENTITY and sign > 0:
+                found[e] = (
+                    f"The coefficient of `{name}` is positive there, but this `scale` can't be negative. "
+                    "Check the prices."
+                )
+            elif (
+                e != price and kind.link != draws.IDENTITY and (sign < 0) != (kind.link == draws.NEGATIVE_EXP)
+            ):
+                side, other = ("negative", "negative lognormal") if sign < 0 else ("positive", "lognormal")
+                found[e] = (
+                    f"The coefficient of `{name}` is {side} there, which its distribution rules out. "
+                    f'Use "{other}" or "normal".'
+                )
+        return found
 
     def medians(self, theta: np.ndarray) -> np.ndarray:
         """The design's parameters where every draw and trait is 0."""

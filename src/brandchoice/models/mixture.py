@@ -13,12 +13,19 @@ from brandchoice.terms.traits import Trait, trait_values
 
 
 class Mixture(Likelihood):
+    """A household's likelihood is that of all its purchases, over that of the `given` ones."""
+
     by_household = True
     traits: list[Trait]
 
+    def with_past(self, grid: Grid) -> Grid:
+        return grid.with_past(self.learns_from_warmup)
+
     def pack(self, grid: Grid) -> Chunk:
         chunk = self.design.pack(grid, trait_values(self.traits, self.design, grid))
-        varies = chunk.weight != chunk.per_occasion(chunk.household_weight)
+        varies = (
+            (chunk.weight != chunk.per_occasion(chunk.household_weight)) & grid.scored & grid.after_warmup
+        )
         if varies.any():
             panel = grid.sample.panel
             occasion = int(grid.modelled(grid.occasion)[varies.argmax()])

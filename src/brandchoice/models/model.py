@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from brandchoice.errors import BrandChoiceError
 from brandchoice.models.likelihood import Likelihood
-from brandchoice.terms.design import Design
+from brandchoice.terms.design import Design, Heterogeneity
 from brandchoice.terms.formula import Formula, Term
 
 
@@ -19,7 +19,7 @@ class Settings:
     seed: int
 
 
-class Model(ABC):
+class Model(Heterogeneity, ABC):
     """A frozen dataclass of options that can be written as JSON."""
 
     @abstractmethod
@@ -34,10 +34,6 @@ class Model(ABC):
     def added_terms(self) -> tuple[Term, ...]:
         """Terms that the model's options add to the utility."""
         return ()
-
-    def absorbs(self, feature: str) -> bool:
-        """Whether each household's constants can take up a fixed multiple of this coefficient."""
-        return True
 
 
 def refuse_wtp(settings: Settings) -> None:

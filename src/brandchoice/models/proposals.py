@@ -1,6 +1,7 @@
 """Where to put each household's draws: on its own posterior, so that few are wasted."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from brandchoice.kernels.draws import POINT_BITS
 from brandchoice.kernels.modes import posterior_modes
 from brandchoice.models.mixing import Layout
 from brandchoice.terms.chunk import Chunk
+
+MOST_DOUBLINGS = 4
+
+
+class Place(NamedTuple):
+    centre: Floats  # (H, Q)
+    root: Floats  # (H, Q, Q) of the covariance
+    effort: Ints | int = 1  # (H) what each household's number of draws is multiplied by
+    moved: tuple[Floats, Floats] | None = None  # a stretch and a shift, as in `Proposal`
 
 
 @lru_cache(maxsize=8)
@@ -33,11 +43,9 @@ def fingerprints(chunk: Chunk) -> Ints:
     return (chunk.per_household((key ^ (key >> np.uint64(29))) * mix) >> np.uint64(1)).astype(np.int64)
 
 
-def laplace(
-    layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats, first: int | None = None
-) -> tuple[Floats, Floats]:
-    """The mode (H, Q) of each household's posterior for z, given all its occasions or its `first` few,
-    and a root (H, Q, Q) of the covariance there."""
+def laplace(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats, first: int | None = None) -> Place:
+    """The mode of each household's posterior for z, given all its occasions or its `first` few, and the
+    covariance there."""
     base, x = layout.split_utility(theta, chunk, dynamic)
     begin, end = chunk.start[:-1], chunk.start[1:]
     span = np.column_stack([begin, end if first is None else np.minimum(end, begin + first)])
@@ -45,15 +53,19 @@ def laplace(
     hessians = np.empty((*modes.shape, modes.shape[1]))
     mixing = layout.mixing(theta, chunk.traits)
     products = layout.chain.values[layout.varying]
-    posterior_modes(base, np.ascontiguousarray(x.T), chunk.chosen, span, mixing, products, modes, hessians)
+    past = layout.past(theta, chunk)
+    posterior_modes(
+        base, np.ascontiguousarray(x.T), chunk.chosen, past, span, mixing, products, modes, hessians
+    )
     diagonal = np.einsum("hqq->hq", hessians)
     diagonal *= 1 + 1e-9  # keeps it definite at the extreme values that a line search may try
-    return modes, np.linalg.cholesky(np.linalg.inv(-hessians))
+    return Place(modes, np.linalg.cholesky(np.linalg.inv(-hessians)))
 
 
-def matched(z: Floats, weights: Floats, centre: Floats, root: Floats) -> tuple[Floats, Floats]:
+def matched(z: Floats, weights: Floats, place: Place) -> Place:
     """The mean and a covariance root of weighted draws (H, Q, R), which suit a skewed posterior better
-    than its mode does. Where few draws carry the weight, they stay near `centre` and `root`."""
+    than its mode does. Where few draws carry the weight, they stay near `place`."""
+    centre, root = place.centre, place.root
     effective = 1 / (weights * weights).sum(axis=1)
     trust = (effective / (effective + 2 * z.shape[1] + 4))[:, None]
     mean = trust * (z @ weights[:, :, None])[:, :, 0] + (1 - trust) * centre
@@ -61,4 +73,11 @@ def matched(z: Floats, weights: Floats, centre: Floats, root: Floats) -> tuple[F
     covariance = trust[:, None] * ((apart * weights[:, None]) @ apart.mT) + (1 - trust[:, None]) * (
         root @ root.mT
     )
-    return mean, np.linalg.cholesky(covariance)
+    return place._replace(centre=mean, root=np.linalg.cholesky(covariance))
+
+
+def effort(weights: Floats) -> Ints:
+    """(H) a power of two that is large where few draws carry the weight (H, R). A few households, whose
+    posteriors have a thin ridge or two modes, would otherwise make most of the error."""
+    waste = weights.shape[1] * (weights * weights).sum(axis=1)
+    return 2 ** np.clip(np.log2(waste) - 0.5, 0, MOST_DOUBLINGS).astype(np.int64)

@@ -75,7 +75,7 @@ def plot_prices(result: Pricing, path: PathLike | None = None) -> Figure:
         for axes, part in panels:
             brand = result.prices.filter(alternative=part["alternative"][0]).row(0, named=True)
             axes.plot(part["price"], part["profit"], color=BLUE)
-            axes.plot(brand["price"], result.profit, "o", color=ORANGE, label="best price")
+            axes.plot(brand["price"], result.profit + result.optimism, "o", color=ORANGE, label="best price")
             axes.axvline(brand["current"], color=GREY, linestyle=":", label="current average")
         figure.supxlabel("Price", size=10)
         figure.supylabel("Profit", size=10)

@@ -28,7 +28,7 @@ def validation_text(result: Validation) -> str:
 
 
 def _under_each(table: pl.DataFrame | None) -> list[str]:
-    return [] if table is None else ["The fit has several maxima. Under each:", frame_text(table)]
+    return [] if table is None else ["The fit has several maxima. As fitted, under each:", frame_text(table)]
 
 
 def scenario_text(result: Scenario) -> str:
@@ -37,6 +37,8 @@ def scenario_text(result: Scenario) -> str:
         if measure in result.totals.columns:
             names = {f"{measure}_base": f"{measure} without", measure: "with", f"{measure}_change": "change"}
             names |= {f"{measure}_low": "from", f"{measure}_high": "to"}
+            if f"{measure}_as_fitted" in result.totals.columns:
+                names[f"{measure}_as_fitted"] = "as fitted"
             blocks.append(frame_text(result.totals.select("alternative", *names).drop_nulls().rename(names)))
     return "\n\n".join([*blocks, *_under_each(result.by_maximum), *map(paragraphs, result.notes)])
 
@@ -51,7 +53,15 @@ def pricing_text(result: Pricing) -> str:
     )
     outcome = (
         f"Profit is {number(result.profit)} at these prices, against {number(result.current_profit)} at the "
-        f"current ones. The 95% interval for the gain is {number(low)} to {number(high)}."
+        f"current ones. The gain is {number(result.gain)}, with a 95% interval of {number(low)} to "
+        f"{number(high)}."
     )
+    if result.optimism:
+        outcome += (
+            f" That is after taking off {number(result.optimism)} for fitting the prices to the estimates' "
+            "errors."
+        )
+    if result.gain_as_fitted is not None:
+        outcome += f" As fitted, the gain is {number(result.gain_as_fitted)}."
     blocks = [frame_text(result.prices), paragraphs(outcome, checked), *_under_each(result.by_maximum)]
     return "\n\n".join([*blocks, *map(paragraphs, result.notes)])

@@ -5,12 +5,14 @@ import math
 import numpy as np
 import polars as pl
 
+from brandchoice.analysis.tastes import Basis
 from brandchoice.analysis.validation import Validation
 from brandchoice.data.panel import Panel
 from brandchoice.estimation.proof import GAP
 from brandchoice.estimation.result import Fit
 
 MOST_PROMOTIONS = 4
+CLEAR = 2.5  # standard errors: more than usual, because γ was chosen to flatter loyalty
 
 
 def own_effects(table: pl.DataFrame) -> pl.DataFrame:
@@ -63,8 +65,9 @@ def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
     return [f"Turning on {column} changes a brand's sales by {span}.{doubt}"]
 
 
-def about_the_model(fit: Fit) -> list[str]:
-    points, coef = [], fit.coef
+def about_habit(basis: Basis) -> list[str]:
+    fit, points = basis.fit, []
+    coef, position, maximum = fit.coef, fit.likelihood.parameters.position, fit.maximum
     for name, gamma in coef.items():
         term = name.removesuffix(".gamma")
         if term != name and term in coef and "loyalty" in term:
@@ -76,9 +79,27 @@ def about_the_model(fit: Fit) -> list[str]:
                 if gamma == 1
                 else f"A purchase's pull halves after about {math.log(0.5) / math.log(gamma):.1f} more."
             )
-            points.append(
-                f"Households {way} their past choices{'' if term == 'loyalty' else f' ({term})'}. {memory}"
-            )
+            which, at = "" if term == "loyalty" else f" ({term})", position[term]
+            if not basis.carries_over:
+                points.append(
+                    f"Households {way} their past choices{which}, whether from habit or from taste."
+                )
+            elif (
+                fit.likelihood.in_units_of(term)
+                and maximum.theta[at] ** 2 < CLEAR**2 * maximum.theta_vcov[at, at]
+            ):
+                points.append(f"The data don't show that past choices{which} affect later ones.")
+            else:
+                beyond = (
+                    "Beyond their lasting tastes, households"
+                    if fit.likelihood.has_brand_tastes
+                    else "Households"
+                )
+                points.append(f"{beyond} {way} their past choices{which}. {memory}")
+    return points
+
+
+def about_the_model(fit: Fit) -> list[str]:
     proved = fit.upper_bound is not None and fit.upper_bound - fit.log_likelihood <= GAP
     text = (
         "These estimates are proved to be the model's best fit."
@@ -89,7 +110,7 @@ def about_the_model(fit: Fit) -> list[str]:
         gap = fit.maxima[0].log_likelihood - fit.maxima[1].log_likelihood
         how = "almost as well" if gap < 2 else "less well"
         text += f" Another reading of the data fits {how}, and is listed below."
-    return [*points, text]
+    return [text]
 
 
 def about_validation(result: Validation) -> list[str]:

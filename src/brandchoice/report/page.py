@@ -4,14 +4,14 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from brandchoice.analysis.fitted import data_of
-from brandchoice.analysis.market import caveats
+from brandchoice.analysis.tastes import Basis, basis_of
 from brandchoice.analysis.validation import Validation
 from brandchoice.data.names import match
 from brandchoice.data.overview import overview
@@ -19,6 +19,7 @@ from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.result import Fit
 from brandchoice.files import PathLike, atomic_output, check_output
+from brandchoice.options import text
 from brandchoice.report import decisions, findings, wording
 from brandchoice.report.summary import coefficient_table, maxima_table
 from brandchoice.report.tables import Table, number
@@ -45,11 +46,11 @@ class Section:
     def figure(self, figure: "Figure", caption: str) -> None:
         from brandchoice.report.figures import styled
 
-        text = io.StringIO()
+        drawn = io.StringIO()
         with styled():
-            figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+            figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         # Matplotlib has escaped the text inside.
-        self.blocks.append(("figure", (caption, Markup("<svg" + text.getvalue().partition("<svg")[2]))))
+        self.blocks.append(("figure", (caption, Markup("<svg" + drawn.getvalue().partition("<svg")[2]))))
 
     def attempt(self, work: Callable[[], Result]) -> Result | None:
         """A part that these data can't support says so, and doesn't cost the reader the rest."""
@@ -86,18 +87,29 @@ def notebook_html(fit: Fit) -> str:
 
 
 def write_report(
-    fit: Fit, path: PathLike, panel: Panel | None = None, *, title: str = "Brand choice", price: str = "price"
+    fit: Fit,
+    path: PathLike,
+    panel: Panel | None = None,
+    *,
+    title: str = "Brand choice",
+    price: str = "price",
+    tastes: bool = True,
 ) -> None:
     """Without data, as for a saved fit alone, the page has the estimates and the search."""
+    given, title = panel, text("title", title)
     panel = None if panel is None and fit.panel is None else data_of(fit, panel)
     inputs = [*fit.inputs, *(panel.inputs if panel else ())]
     check_output(path, inputs)
-    sections, points = _estimates(fit), findings.about_the_model(fit)
+    basis = basis_of(fit, given, tastes)
+    sections, points = _estimates(fit), [*findings.about_habit(basis), *findings.about_the_model(fit)]
     if fit.curves:
         sections[-1].figure(fit.plot_profile(), "The profile likelihood, with each maximum and the bound.")
     if panel is not None:
-        (checked, validation), (response, effects) = _validation(fit, panel), _response(fit, panel, price)
-        sections += [checked, response, _audit(panel)]
+        (checked, validation), (response, effects) = (
+            _validation(fit, panel),
+            _response(fit, basis, given, price),
+        )
+        sections += [*_refit(basis), checked, response, _audit(panel)]
         points = [*effects, *points, *(findings.about_validation(validation) if validation else ())]
     page = _templates().get_template("report.html")
     html = page.render(
@@ -105,7 +117,7 @@ def write_report(
         subtitle=wording.sample_sentence(fit),
         model=f"{fit.likelihood.title}: {fit.specification.formula}",
         findings=points,
-        cautions=caveats(fit),
+        cautions=basis.notes if panel is not None or not basis.label else basis.notes[:1],
         sections=sections,
     )
     with atomic_output(path, inputs) as scratch:
@@ -129,32 +141,42 @@ def _validation(fit: Fit, panel: Panel) -> tuple[Section, Validation | None]:
     return section, result
 
 
-def _response(fit: Fit, panel: Panel, price: str) -> tuple[Section, list[str]]:
-    section, design = Section("Prices and promotions"), fit.likelihood.design
+def _refit(basis: Basis) -> list[Section]:
+    if not (basis.label and basis.carries_over):
+        return []
+    section = Section("The refit with brand tastes")
+    section.table(coefficient_table(basis.fit))
+    section.say(*wording.memory_sentences(basis.fit), *wording.model_sentences(basis.fit))
+    return [section]
+
+
+def _response(fit: Fit, basis: Basis, panel: Panel | None, price: str) -> tuple[Section, list[str]]:
+    section, design, model = Section("Prices and promotions"), fit.likelihood.design, basis.fit
     few = len(design.alternatives) <= MOST_BRANDS
-    runs = ["short", "long"] if fit.feeds_back and few else ["short"]
-    labels = {"short": "On the day", "long": f"After {LONG_RUN} purchases"}
     points = []
-    if money := match(price, design.columns):
-        tables = section.attempt(
-            lambda: [
-                fit.elasticities(money, run=run, cross=few, panel=panel, periods=LONG_RUN) for run in runs
+    money = match(price, design.columns)
+    if money and (tables := section.attempt(lambda: [model.elasticities(money, cross=few, panel=panel)])):
+        labels = ["On the day", f"After {LONG_RUN} purchases"]
+        if fit.feeds_back and few:
+            options: dict[str, Any] = {"panel": panel, "periods": LONG_RUN, "tastes": bool(basis.label)}
+            tables += section.attempt(lambda: [fit.elasticities(money, run="long", **options)]) or []
+        header, rows = _own(tables, labels[: len(tables)], "{:.2f}")
+        if "as_fitted" in tables[-1].columns:
+            header.append("The same, as fitted")
+            beside = findings.own_effects(tables[-1])["as_fitted"]
+            rows = [
+                [*row, "" if value is None else f"{value:.2f}"]
+                for row, value in zip(rows, beside, strict=True)
             ]
-        )
-        if tables:
+        section.table((header, rows), "Own price elasticity, with 95% intervals")
+        if few:
+            caption = "Percent change in each column's share when the row's price rises 1%, on the day"
+            section.table(_matrix(tables[0], "{:.2f}"), caption)
+        points += findings.about_prices(tables, LONG_RUN)
+    for column in findings.promotions(fit, data_of(fit, panel)):
+        if table := section.attempt(lambda column=column: [model.lifts(column, cross=False, panel=panel)]):  # type: ignore[misc]
             section.table(
-                _own(tables, [labels[run] for run in runs], "{:.2f}"),
-                "Own price elasticity, with 95% intervals",
-            )
-            if few:
-                caption = "Percent change in each column's share when the row's price rises 1%, on the day"
-                section.table(_matrix(tables[0], "{:.2f}"), caption)
-            points += findings.about_prices(tables, LONG_RUN)
-    for column in findings.promotions(fit, panel):
-        if table := section.attempt(lambda column=column: [fit.lifts(column, cross=False, panel=panel)]):  # type: ignore[misc]
-            section.table(
-                _own(table, [labels["short"]], "{:+.0%}"),
-                f"Lift in own share from {column}, with 95% intervals",
+                _own(table, ["On the day"], "{:+.0%}"), f"Lift in own share from {column}, with 95% intervals"
             )
             points += findings.about_promotion(column, table[0])
     if few and (moves := section.attempt(lambda: [fit.switching(panel=panel)])):

@@ -6,6 +6,7 @@ from brandchoice.estimation.proof import GAP
 from brandchoice.estimation.result import Fit
 from brandchoice.models.mixed import Mixed
 from brandchoice.report.tables import number
+from brandchoice.terms.unseen import NAME as UNSEEN
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -93,6 +94,8 @@ def model_sentences(fit: Fit) -> list[str]:
             f"With {details['draws']:,.0f} draws per household, the log-likelihood's simulation error is "
             f"{details['simulation_error']:.2f}."
         )
+        if "missed_aim" in details:
+            sentences[-1] += f" That misses the aim of {details['missed_aim']:.2f}. Set `draws` to try more."
     elif details:
         sentences.append(
             f"The classes' shares of households are {', '.join(f'{s:.1%}' for s in details.values())}."
@@ -101,12 +104,23 @@ def model_sentences(fit: Fit) -> list[str]:
         logged = [name for name, kind in fit.specification.model.random.items() if "lognormal" in kind]
         if logged:
             sentences.append(f"For {', '.join(logged)}, the mean and sd are those of the log of its size.")
+    if UNSEEN in coef:
+        sentences.append(
+            f"{UNSEEN} is how far purchases made before the data began lean towards a household's own "
+            "tastes. At 0 or just below, they leave no trace."
+        )
+    if fit.maximum.intervals:
+        sentences.append(
+            f"Near zero, intervals are by profile likelihood: {', '.join(fit.maximum.intervals)}."
+        )
+    if fit.nests:
+        sentences.append("For a nest, z and p test λ = 1, which is the plain logit.")
     if unbounded := fit.maximum.unbounded:
         sentences.append(
             f"No finite estimate exists for {', '.join(unbounded)}: within that class, some choices never "
             "occur."
         )
-    if high := [name for name, value in coef.items() if name.startswith("nest[") and value > 1]:
+    if high := [name for name, value in fit.nests.items() if value > 1]:
         sentences.append(
             f"{', '.join(high)} is above 1, so the data don't support that nest as closer substitutes."
         )

@@ -24,8 +24,12 @@ class Chunk:
     weight: Floats  # (n)
     start: Ints  # (H + 1) where each household's occasions begin
     warmup: Ints  # (H) the number of warm-up purchases
+    before: Ints  # (H) the number of purchases before the first one here
+    given: Ints  # (H) how many occasions come first only for a mixture to learn from. They have no weight
+    exposure: Floats  # (F, n) what multiplies each feature's weight on the unseen past
     traits: Floats  # (H, T) household variables that the model asked for
     keys: Ints  # (H) the households' positions in the panel
+    past: "Chunk | None" = None  # the given occasions alone, for a model that integrates over them apart
     _memory: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
 
     def remembered(self, name: str, version: object, compute: Callable[[], Value]) -> Value:
@@ -37,12 +41,22 @@ class Chunk:
 
     @property
     def household_weight(self) -> Floats:
-        return self.weight[self.start[:-1]]
+        return self.weight[self.start[1:] - 1]
 
     @property
     def position(self) -> Ints:
         """(n) each occasion's place in its household, from 0."""
         return np.arange(len(self.chosen)) - self.per_occasion(self.start[:-1])
+
+    @property
+    def age(self) -> Ints:
+        """(n) the number of the household's purchases that came before each."""
+        return self.position + self.per_occasion(self.before)
+
+    @property
+    def scored(self) -> Bools:
+        """(n) the occasions that aren't `given`."""
+        return self.position >= self.per_occasion(self.given)
 
     def before_each(self, values: Floats) -> Floats:
         """(..., n) the sum over the household's earlier occasions."""

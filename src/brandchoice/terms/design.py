@@ -6,7 +6,8 @@ rule from those columns to θ = (constants, features, smoothing constants) is he
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,11 +15,12 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.terms import unseen
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.features import Feature, code_features
 from brandchoice.terms.formula import Formula
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.history import Context, HistoryTerm, Smoothing
+from brandchoice.terms.history import ONE_CONSTANT, Context, HistoryTerm, Smoothing
 from brandchoice.terms.parameters import Parameter, Parameters
 from brandchoice.terms.survey import Survey
 
@@ -34,6 +36,20 @@ class Dynamic:
     rows: slice  # among the dynamic columns
 
 
+class Heterogeneity:
+    """What a model whose households differ asks of the design. By default, nothing."""
+
+    unseen_history = False
+
+    def absorbs(self, feature: str) -> bool:
+        """Whether each household's constants can take up a fixed multiple of this coefficient."""
+        return True
+
+    def keeps_spare(self, name: str, levels: int) -> bool:
+        """Whether this coefficient, which the rest of its `levels` are measured from, is random too."""
+        return False
+
+
 class Design:
     def __init__(
         self,
@@ -42,29 +58,58 @@ class Design:
         base: str | None = None,
         constants: bool = True,
         fixed: Mapping[str, float] | None = None,
-        absorbs: Callable[[str], bool] = lambda feature: True,
+        model: Heterogeneity | None = None,
     ) -> None:
-        """`absorbs` says whether the model lets the constants take up part of a feature."""
-        self.formula, self.survey, fixed = formula, survey, fixed or {}
+        self.formula, self.survey, fixed, model = formula, survey, fixed or {}, model or Heterogeneity()
         self.alternatives = survey.alternatives
         self.base = self.find_alternative(survey.base if base is None else base)
-        self.with_constant = [j for j in range(len(self.alternatives)) if constants and j != self.base]
-        constant_names = [f"const[{self.alternatives[j]}]" for j in self.with_constant]
+        names = [f"const[{name}]" for name in self.alternatives]
+        spare = {names[self.base]} if constants and model.keeps_spare(names[self.base], len(names)) else set()
+        self.with_constant = [j for j in range(len(names)) if constants and (j != self.base or spare)]
+        constant_names = [names[j] for j in self.with_constant]
         free_constants = constants and not any(_is_held(name, fixed) for name in constant_names)
-        coded = code_features(formula, survey, self.alternatives[self.base], constants)
+        coded = code_features(formula, survey, self.alternatives[self.base], constants, model.keeps_spare)
         bound = {
-            term: term.bind(self._context(term, coded, fixed, free_constants and absorbs(term.label)))
+            term: term.bind(self._context(term, coded, fixed, free_constants and model.absorbs(term.label)))
             for term in formula.history
         }
         self.features = [replace(f, history=bound[f.history]) if f.history else f for f in coded]
         self.smoothing = _shared_smoothing(formula.history, fixed)
+        spare |= {feature.name for feature in coded if feature.spare}
         linear = constant_names + [feature.name for feature in self.features]
         self.n_linear = len(linear)
         self.parameters = Parameters(
-            [Parameter(name).held_if(fixed) for name in linear]
+            [
+                Parameter(n, free=False, spare=True) if n in spare else Parameter(n).held_if(fixed)
+                for n in linear
+            ]
             + [Parameter(s.name, s.value, 0.0, s.upper, s.mode == "free", True) for s in self.smoothing]
         )
         self._lay_out_columns()
+        self.unseen = self._add_unseen(fixed) if model.unseen_history and constants else None
+
+    def _add_unseen(self, fixed: Mapping[str, float]) -> unseen.Unseen | None:
+        fadings = []
+        for at, feature in enumerate(self.features, len(self.with_constant)):
+            term = feature.history
+            if term and term.remembers_unseen and feature.columns <= set(self.survey.by_occasion):
+                column = int(self.column_of[at]) - len(self.alternatives)
+                rows = 1 if column < len(self.static) else len(ONE_CONSTANT)
+                fadings.append(unseen.Fading(feature, term, at, column, [*self.gammas_of(term), at][0], rows))
+        if not fadings:
+            return None
+        kappa = Parameter(unseen.NAME, 0.0, unseen.LOWEST, unseen.HIGHEST, nuisance=True).held_if(fixed)
+        self.parameters = Parameters([*self.parameters.entries, kappa])
+        return unseen.Unseen(
+            len(self.parameters) - 1, tuple(fadings), self.n_columns - len(self.alternatives)
+        )
+
+    def without_unseen(self) -> "Design":
+        """The design of the plain logit on the same chunks. Its θ is the first part of this one's."""
+        plain = copy(self)
+        plain.parameters = Parameters(self.parameters.entries[: self.n_linear + len(self.smoothing)])
+        plain.unseen = None
+        return plain
 
     def find_alternative(self, name: object) -> int:
         folded = [each.casefold() for each in self.alternatives]
@@ -87,7 +132,7 @@ class Design:
     def positions_named(self, name: str) -> list[int]:
         """Where in θ a coefficient stands, or all those of a term: "const", "price:brand", "lags"."""
         names = self.parameters.names
-        found = [at for at, each in enumerate(names) if name in (each, re.sub(r"\[.*?\](?=:|$)", "", each))]
+        found = [at for at, each in enumerate(names) if name in (each, term_of(each))]
         if not found:
             raise unknown("coefficient", name, ["const"] * bool(self.with_constant) + list(names))
         return found
@@ -163,9 +208,21 @@ class Design:
             weight=grid.weight,
             start=np.append(0, np.cumsum(grid.span[:, 2] - grid.span[:, 1])),
             warmup=grid.anchor - grid.span[:, 0],
+            before=grid.span[:, 1] - grid.span[:, 0],
+            given=np.zeros(len(grid.span), np.int64) + grid.given,
+            exposure=self._exposure(grid),
             traits=np.empty((len(grid.span), 0)) if traits is None else traits,
             keys=grid.households,
         )
+
+    def _exposure(self, grid: Grid) -> Floats:
+        fadings, chosen = self.unseen.fadings if self.unseen else (), grid.modelled(grid.chosen)
+        exposure = np.empty((len(fadings), len(chosen)))
+        for row, each in zip(exposure, fadings, strict=True):
+            row[:] = each.term.unseen_exposure(grid)
+            if each.feature.factors:
+                row *= each.feature.multiplier(grid, self.survey)[chosen, np.arange(len(chosen))]
+        return exposure
 
     def repack(self, chunk: Chunk, grid: Grid) -> Chunk:
         """The chunk of an edited grid, redoing only the features that read an edited column."""
@@ -205,6 +262,10 @@ class Design:
                 out[each.rows] *= multiplier
         return out
 
+    def unseen_weights(self, chunk: Chunk, theta: Floats) -> Floats:
+        """(n, K) each column's weight on the unseen past, or (n, 0) in a design without one."""
+        return self.unseen.weights(chunk, theta) if self.unseen else np.empty((len(chunk.chosen), 0))
+
     def coefficients(self, theta: Floats) -> Floats:
         """The coefficient of each of all columns."""
         coef = np.zeros(self.n_columns)
@@ -228,7 +289,7 @@ class Design:
             half[gamma, other] += theta[coefficient] * score[column]
         return half + half.T
 
-    def report(self, theta: np.ndarray) -> Named:
+    def report(self, theta: np.ndarray, spares: bool = False) -> Named:
         """The coefficients as users know them. θ is (P, ...) and may be complex, for derivatives."""
         position = self.parameters.position
         named: Named = {}
@@ -239,7 +300,10 @@ class Design:
             if term and term.absorbed is not None and not self.at_limit(feature, theta):
                 constants = constants - np.multiply.outer(self.absorbed_shift(term), named[feature.name])
             named |= {each.name: theta[position[each.name]] for each in (term.smoothing if term else ())}
-        return named | dict(zip(self.parameters.names, constants, strict=False))
+        named |= {unseen.NAME: theta[self.unseen.at]} if self.unseen else {}
+        named |= dict(zip(self.parameters.names, constants, strict=False))
+        hidden = {entry.name for entry in self.parameters.entries if entry.spare and not spares}
+        return {name: value for name, value in named.items() if name.removesuffix(".delta") not in hidden}
 
     def absorbed_shift(self, term: HistoryTerm) -> Floats:
         """What each constant in θ has taken up, per unit of the term's β."""
@@ -259,6 +323,11 @@ class Design:
         if self.at_limit(feature, theta):
             return {name: np.copysign(np.inf, value.real), f"{name}.delta": value}
         return {name: value / (1.0 - theta[self.gammas_of(feature.history)[0]])}
+
+
+def term_of(name: str) -> str:
+    """The term that a coefficient belongs to: `price:brand` for `price:brand[a]`."""
+    return re.sub(r"\[.*?\](?=:|$)", "", name)
 
 
 def _is_held(name: str, fixed: Mapping[str, float]) -> bool:

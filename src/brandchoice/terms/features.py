@@ -1,5 +1,6 @@
 """Terms to features: one column of the utility each, with categories coded."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
@@ -22,6 +23,7 @@ class Feature:
     name: str
     factors: tuple[tuple[Expression, str | None], ...]  # each with its level, if it is a category
     history: HistoryTerm | None = None
+    spare: bool = False  # the level that the others are measured from, kept only so that it can be random
 
     @property
     def columns(self) -> set[str]:
@@ -61,7 +63,8 @@ def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: st
     codes = grid.values(variable, modelled=True)
     folded = [each.casefold() for each in variable.levels or ()]
     unseen = ~np.isin(folded, [each.casefold() for each in known])
-    if unseen.any() and (found := unseen[codes] & grid.modelled(grid.offered)).any():
+    # Levels come from the modelled purchases. One that only the warm-up has counts as the first.
+    if unseen.any() and (found := unseen[codes] & grid.modelled(grid.offered) & grid.after_warmup).any():
         raise BrandChoiceError(
             f"`{name}` has the value `{(variable.levels or ())[codes[found][0]]}`, which the model wasn't "
             "fitted on, so it has no coefficient. Recode it or leave those occasions out."
@@ -90,7 +93,14 @@ def _columns(term: Term) -> list[str]:
     return [name for factor in term if isinstance(factor, Expression) for name in factor.columns]
 
 
-def code_features(formula: Formula, survey: Survey, base: str, constants: bool) -> list[Feature]:
+def code_features(
+    formula: Formula,
+    survey: Survey,
+    base: str,
+    constants: bool,
+    keeps_spare: Callable[[str, int], bool] = lambda name, levels: False,
+) -> list[Feature]:
+    """`keeps_spare` is asked about each level of a brand or an attribute that would be left out."""
     present = {frozenset(term) for term in formula.terms}
 
     def spanned(rest: Term) -> bool:
@@ -106,15 +116,24 @@ def code_features(formula: Formula, survey: Survey, base: str, constants: bool) 
     features: list[Feature] = []
     for term in formula.terms:
         options: list[list[str | None]] = []
-        for factor in term:
+        left_out: dict[int, str] = {}
+        for at, factor in enumerate(term):
             levels = list(survey.levels.get(factor.label, ()) if isinstance(factor, Expression) else ())
             if len(levels) > 1 and spanned(tuple(other for other in term if other != factor)):
-                levels.remove(base if tuple(levels) == survey.alternatives else levels[0])
+                first = base if tuple(levels) == survey.alternatives else levels[0]
+                levels.remove(first)
+                if set(_columns((factor,))) <= set(survey.by_alternative):
+                    left_out[at] = first
             if not levels and factor.label in survey.levels and isinstance(factor, Expression):
                 raise nothing_to_model()
             options.append([*levels] or [None])
         check_size(len(features) + prod(map(len, options)))
         features += [_feature(term, levels) for levels in product(*options)]
+        for at, first in left_out.items():
+            spares = (
+                _feature(term, levels) for levels in product(*options[:at], [first], *options[at + 1 :])
+            )
+            features += [replace(f, spare=True) for f in spares if keeps_spare(f.name, len(options[at]) + 1)]
     return features
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -68,28 +68,36 @@ class Grid:
     households: Ints
     edits: Mapping[str, Floats] = field(default_factory=dict)  # other values (W, n) for some columns
     lasting: bool = False  # whether later occasions remember the edits
+    other_extent: Ints | None = None
+    # (H) how many of the n come first only so that a mixture can learn from them. They have no weight.
+    given: Ints | int = 0
 
     def edited(self, edits: Mapping[str, Floats], lasting: bool = False) -> "Grid":
         other = copy(self)  # keeps the layout that is already worked out
         other.edits, other.lasting = edits, lasting
         return other
 
-    def _spanning(self, first: Ints, end: Ints) -> "Grid":
-        """Other occasions of the same households, leaving out any that then have none."""
-        kept, span = self.households[first < end], self.sample.span.copy()
-        span[self.households, 1], span[self.households, 2] = first, end
-        return Grid(replace(self.sample, span=span), kept)
+    @cached_property
+    def extent(self) -> Ints:
+        """(H, 3) these households' rows of `Sample.span`, unless others were set."""
+        return self.sample.span[self.households] if self.other_extent is None else self.other_extent
 
-    def from_anchor(self) -> "Grid":
-        """With everything after the warm-up modelled."""
-        anchor = self.sample.anchor[self.households]
-        span = self.sample.span[self.households]
-        return self if (anchor == span[:, 1]).all() else self._spanning(anchor, span[:, 2])
+    def _past_begins(self, warmup: bool) -> Ints:
+        return self.extent[:, 0] if warmup else self.sample.anchor[self.households]
 
-    def earlier(self) -> "Grid | None":
-        """The purchases between the warm-up and the modelled ones."""
-        grid = self._spanning(self.sample.anchor[self.households], self.sample.span[self.households, 1])
-        return grid if len(grid.households) else None
+    def with_past(self, warmup: bool) -> "Grid":
+        """With the earlier purchases laid out too, as `given`: all of them, or those after the warm-up."""
+        extent = self.extent.copy()
+        extent[:, 1] = self._past_begins(warmup)
+        given = self.extent[:, 1] - extent[:, 1]
+        return Grid(self.sample, self.households, other_extent=extent, given=given) if given.any() else self
+
+    def past(self, warmup: bool) -> "Grid | None":
+        """Those earlier purchases alone, for the households that have any."""
+        first, end = self._past_begins(warmup), self.extent[:, 1] + self.given
+        kept = first < end
+        extent = np.column_stack([self.extent[:, 0], first, end])[kept]
+        return Grid(self.sample, self.households[kept], other_extent=extent) if kept.any() else None
 
     @property
     def n_alternatives(self) -> int:
@@ -98,19 +106,18 @@ class Grid:
     @cached_property
     def occasion(self) -> Ints:
         """(m) positions in the panel."""
-        span = self.sample.span[self.households]
-        return ranges(span[:, 0], span[:, 2])
+        return ranges(self.extent[:, 0], self.extent[:, 2])
 
     @cached_property
     def span(self) -> Ints:
         """`Sample.span`, counted along m."""
-        span = self.sample.span[self.households]
+        span = self.extent
         return span + (np.cumsum(span[:, 2] - span[:, 0]) - span[:, 2])[:, None]
 
     @cached_property
     def anchor(self) -> Ints:
         """`Sample.anchor`, counted along m."""
-        return self.span[:, 0] + self.sample.anchor[self.households] - self.sample.span[self.households, 0]
+        return self.span[:, 0] + self.sample.anchor[self.households] - self.extent[:, 0]
 
     @cached_property
     def owner(self) -> Ints:
@@ -131,11 +138,25 @@ class Grid:
         """(m)."""
         return np.arange(len(self.owner)) >= self.span[self.owner, 1]
 
+    def _from(self, first: Ints) -> Bools:
+        return self.modelled(np.arange(len(self.owner)) >= first[self.owner])
+
+    @cached_property
+    def scored(self) -> Bools:
+        """(n) the occasions that aren't `given`."""
+        return self._from(self.span[:, 1] + self.given)
+
+    @cached_property
+    def after_warmup(self) -> Bools:
+        """(n)."""
+        return self._from(self.anchor)
+
     @cached_property
     def weight(self) -> Floats:
         """(n)."""
         occasion, weight = self.modelled(self.occasion), self.sample.panel.weight
-        return np.ones(len(occasion)) if weight is None else weight[occasion]
+        weight = np.ones(len(occasion)) if weight is None else weight[occasion]
+        return weight * self.scored if np.any(self.given) else weight
 
     @cached_property
     def _layout(self) -> tuple[Ints, Ints, bool]:

@@ -93,6 +93,11 @@ class HistoryTerm(ABC):
     def needs_warmup(self) -> bool:
         return False
 
+    @property
+    def remembers_unseen(self) -> bool:
+        """Whether purchases before the data began would have counted in it."""
+        return False
+
     def bind(self, context: Context) -> "HistoryTerm":
         """The term as it applies to one model and one set of data."""
         return self
@@ -104,6 +109,15 @@ class HistoryTerm(ABC):
     @abstractmethod
     def fill(self, prepared: Any, gammas: Sequence[float], out: Floats) -> None:
         """Writes `rows` to out (len(rows), W, n)."""
+
+    def unseen_exposure(self, grid: Grid) -> Floats | float:
+        """(n) 1 where a term that `remembers_unseen` still reaches back before the data, and else 0."""
+        return 1.0
+
+    def unseen_weights(self, gamma: Floats | float, age: Ints) -> Floats:
+        """(3, ...) the column's weight on the past before the data, after `age` purchases, with its slope
+        and half its second derivative by γ."""
+        raise NotImplementedError
 
     def echo(self, grid: Grid, gammas: Sequence[float]) -> "Echo":
         """How simulated choices feed into a term that `feeds_back`."""

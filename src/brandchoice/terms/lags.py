@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from brandchoice.arrays import Floats
+from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.grid import Grid
 from brandchoice.terms.history import Calls, Echo, Filter, HistoryTerm
@@ -31,6 +31,14 @@ class Lag(HistoryTerm):
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.only_if,) if self.only_if else ()
+
+    @property
+    def remembers_unseen(self) -> bool:
+        return self.only_if is None
+
+    def unseen_weights(self, gamma: Floats | float, age: Ints) -> Floats:
+        weight = (age < self.lag) + 0.0 * gamma
+        return np.array([weight, 0 * weight, 0 * weight])
 
     def prepare(self, grid: Grid) -> Filter:
         plain = Filter.of(grid)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
@@ -25,6 +26,11 @@ from brandchoice.terms.syntax import Node, bind_arguments, calls_to, parse, word
 STARTS = ("uniform", "market", "first", "share", "last")
 # At 1 the warm-up would leave no trace, and β would have no finite estimate.
 HIGHEST_GAMMA_PRE = 0.999
+# At γ = 1 what the unseen past leaves never fades, so it is the same thing as taste. This factor takes it
+# out of the model there, and is over 0.97 up to γ = 0.9.
+_FADE = (1 - Polynomial.basis(40)) ** 2
+# With two derivatives: in units of β, then of δ.
+_FADES = [[each.deriv(order) for order in range(3)] for each in (_FADE, _FADE // Polynomial([1, -1]))]
 _ARGUMENTS = ("attribute", "gamma", "start", "gamma_pre")
 _TWO_CONSTANTS: Rows = (*ONE_CONSTANT, (1,), (0, 1), None, (1, 1), None, None)
 
@@ -75,6 +81,26 @@ class Loyalty(HistoryTerm):
         if not self.counting or self.common_start is None or np.ptp(self.common_start) == 0:
             return None
         return np.append(self.common_start, 0.0)[self.level_of[:-1]]
+
+    @property
+    def remembers_unseen(self) -> bool:
+        return self.start in STARTS  # a column is the user's own account of that past
+
+    def unseen_exposure(self, grid: Grid) -> Floats | float:
+        """A start made from a household's warm-up takes over from the unseen past."""
+        if self.start in ("uniform", "market"):
+            return 1.0
+        begin, anchor = grid.span[:, 0], grid.anchor
+        restart = np.minimum(begin + 1, anchor) if self.start == "first" else anchor
+        replaced = (np.arange(len(grid.owner)) >= restart[grid.owner]) & (anchor > begin)[grid.owner]
+        return np.where(grid.modelled(replaced), 0.0, 1.0)
+
+    def unseen_weights(self, gamma: Floats | float, age: Ints) -> Floats:
+        """γ^age, in units of δ if the term counts, and faded out as γ nears 1."""
+        f, df, ddf = (each(gamma) for each in _FADES[self.counting])
+        g, dg, ddg = (np.power(gamma, np.maximum(age - order, 0)) for order in range(3))
+        dg, ddg = age * dg, age * (age - 1) * ddg
+        return np.array([f * g, df * g + f * dg, (ddf * g + f * ddg) / 2 + df * dg])
 
     def bind(self, context: Context) -> "Loyalty":
         if context.brand_multiplier:

@@ -21,6 +21,9 @@ class Parameter:
     upper: float = np.inf
     free: bool = True
     smoothing: bool = False
+    spread: bool = False  # its sign is arbitrary, so 0 is a boundary
+    nuisance: bool = False  # where the data say nothing about it, it is held and the fit stands
+    spare: bool = False  # held at 0 as the one that others are measured from, and not reported
 
     def held_if(self, fixed: Mapping[str, float]) -> "Parameter":
         if self.name not in fixed:
@@ -79,5 +82,13 @@ class Parameters:
         free[list(held)] = False
         return free
 
+    @cached_property
+    def spreads(self) -> Bools:
+        return np.array([entry.spread for entry in self.entries], dtype=np.bool_)
+
+    @cached_property
+    def nuisances(self) -> Bools:
+        return np.array([entry.nuisance for entry in self.entries], dtype=np.bool_)
+
     def on_bound(self, theta: Floats) -> Bools:
-        return self.free & ((theta <= self.lower) | (theta >= self.upper))
+        return self.free & ((theta <= self.lower) | (theta >= self.upper) | (self.spreads & (theta == 0)))

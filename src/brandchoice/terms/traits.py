@@ -45,8 +45,9 @@ def trait_values(traits: list[Trait], design: Design, grid: Grid) -> Floats:
             column[:] = trait.feature.history.shares(grid)[:, trait.alternative]
             continue
         values = trait.feature.multiplier(grid, design.survey)
-        column[owner] = values[grid.modelled(grid.chosen), np.arange(len(owner))]
-        varies = ((values != column[owner]) & grid.modelled(grid.offered)).any(axis=0)
+        last = np.cumsum(np.bincount(owner)) - 1
+        column[:] = values[grid.modelled(grid.chosen)[last], last]
+        varies = ((values != column[owner]) & grid.modelled(grid.offered)).any(axis=0) & grid.after_warmup
         if varies.any():
             place = grid.sample.panel.place(int(grid.modelled(grid.occasion)[varies.argmax()]))
             raise BrandChoiceError(

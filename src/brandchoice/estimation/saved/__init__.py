@@ -1,0 +1,1 @@
+"""Fits as versioned JSON. Each version has its own frozen structs: live classes are never the schema."""

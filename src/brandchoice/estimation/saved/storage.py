@@ -1,0 +1,155 @@
+"""Saving and loading. A file holds what prediction needs, and no household's id or choices."""
+
+import math
+from dataclasses import asdict, fields, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from brandchoice.data.alternatives import declared_alternatives
+from brandchoice.data.footprint import Footprint
+from brandchoice.data.panel import Roles
+from brandchoice.errors import BrandChoiceError
+from brandchoice.estimation.maxima import Maximum, Summit
+from brandchoice.estimation.result import Curve, Fit, Refit
+from brandchoice.estimation.saved import version1
+from brandchoice.estimation.saved import version2 as latest
+from brandchoice.estimation.specification import Specification
+from brandchoice.files import PathLike, atomic_output, read_text
+from brandchoice.models.latent_class import LatentClass
+from brandchoice.models.likelihood import Likelihood
+from brandchoice.models.mixed import Mixed
+from brandchoice.models.nested import Nested
+from brandchoice.terms.features import needs_of
+from brandchoice.terms.survey import Survey
+
+FILES = {1: version1.File, 2: latest.File}
+UPGRADES = {1: latest.upgrade}  # from each version to the next
+VERSION = max(FILES)
+LARGEST_FILE = 400_000_000  # bytes
+MODELS: dict[str, Any] = {model.__name__: model for model in (Nested, LatentClass, Mixed)}
+_ARRAYS = {"tags": "<u8", "counts": "<i4", "first": "<f8", "last": "<f8", "marks": "<u2"}
+
+
+def save(fit: Fit, path: PathLike) -> None:
+    footprint, refit = fit.footprint(), fit.refit.fit if fit.refit.of_fitted_data else None
+    record = {
+        "format": "brandchoice fit",
+        "version": VERSION,
+        **_estimate_record(fit),
+        "footprint": footprint
+        and {"clock": footprint.clock}
+        | {name: getattr(footprint, name).astype(kind).tobytes() for name, kind in _ARRAYS.items()},
+        "with_tastes": refit and _estimate_record(refit),
+    }
+    content = msgspec.convert(msgspec.to_builtins(record, enc_hook=_plain), latest.File)
+    with atomic_output(path, fit.inputs) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=1))
+
+
+def _estimate_record(fit: Fit) -> dict[str, Any]:
+    options = {field.name: getattr(fit.specification, field.name) for field in fields(fit.specification)}
+    if model := options["model"]:
+        kind = type(model).__name__
+        # An option that the format lacks fails here, and isn't lost.
+        options["model"] = (kind, msgspec.convert(asdict(model), latest.MODELS[kind]))
+    maxima = [
+        {name: getattr(maximum, name) for name in latest.Maximum.__struct_fields__}
+        | {
+            "intervals": {
+                name: (low, high if high < math.inf else None)
+                for name, (low, high) in maximum.intervals.items()
+            }
+        }
+        for maximum in fit.maxima
+    ]
+    return {
+        "specification": options,
+        "parameters": fit.likelihood.parameters.names,
+        "maxima": maxima,
+        "summary": {name: getattr(fit, name) for name in latest.Summary.__struct_fields__},
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if isinstance(value, np.datetime64) else value.tolist()
+
+
+def load(path: PathLike) -> Fit:
+    """Opens a fit that `Fit.save` wrote, in this or any earlier release. Nothing in it is run as code."""
+    text = read_text(path, LARGEST_FILE)
+    try:
+        version = msgspec.json.decode(text, type=version1.Header).version
+        if version not in FILES:
+            raise BrandChoiceError(f"it has format version {version}, so it needs a newer brandchoice")
+        content: Any = msgspec.json.decode(text, type=FILES[version])
+        for older in range(version, VERSION):
+            content = UPGRADES[older](content)
+        refit = Refit(_rebuild(content.with_tastes), of_fitted_data=True) if content.with_tastes else Refit()
+        return replace(
+            _rebuild(content),
+            inputs=(Path(path).expanduser().resolve(),),
+            kept_footprint=content.footprint and _footprint(content.footprint),
+            refit=refit,
+        )
+    except (ValueError, RecursionError) as error:
+        raise BrandChoiceError(f"Can't open {path} as a saved fit: {error}") from error
+
+
+def _footprint(saved: latest.Footprint) -> Footprint:
+    arrays = {name: np.frombuffer(getattr(saved, name), kind) for name, kind in _ARRAYS.items()}
+    footprint = Footprint(saved.clock, **arrays)
+    if not footprint.is_whole:
+        raise BrandChoiceError("its record of which purchases were fitted is damaged")
+    return footprint
+
+
+def _rebuild(content: latest.File | latest.Estimate) -> Fit:
+    options, summary = msgspec.structs.asdict(content.specification), msgspec.structs.asdict(content.summary)
+    if options["model"]:
+        kind, arguments = options["model"]
+        options["model"] = MODELS[kind](
+            **msgspec.structs.asdict(msgspec.convert(arguments, latest.MODELS[kind]))
+        )
+    specification = Specification(**options)
+    survey = Survey(**msgspec.structs.asdict(summary["survey"]))
+    curves = {name: Curve(**msgspec.structs.asdict(curve)) for name, curve in summary["curves"].items()}
+    summary |= {
+        "survey": survey,
+        "curves": curves,
+        "roles": Roles(**msgspec.structs.asdict(summary["roles"])),
+    }
+    declared_alternatives(survey.alternatives)
+    if not survey.answers(needs_of(*specification.formulas)):
+        raise BrandChoiceError("its description of the data is damaged")
+    likelihood = specification.likelihood(survey)
+    gammas = {likelihood.parameters.names[at] for at in likelihood.parameters.smoothing}
+    curves_fit = all(name in gammas and len(c.gamma) == len(c.log_likelihood) for name, c in curves.items())
+    if (
+        likelihood.parameters.names != content.parameters
+        or summary["rank"] >= len(content.maxima)
+        or not curves_fit
+    ):
+        raise BrandChoiceError("its estimates don't belong to its model")
+    return Fit(specification, maxima=tuple(_maximum(likelihood, each) for each in content.maxima), **summary)
+
+
+def _maximum(likelihood: Likelihood, saved: latest.Maximum) -> Maximum:
+    parameters = likelihood.parameters
+    theta = np.array(saved.theta)
+    vcov = np.array(saved.theta_vcov)
+    if theta.shape != (len(parameters),) or vcov.shape != (len(parameters),) * 2:
+        raise BrandChoiceError("its estimates don't belong to its model")
+    if (theta < parameters.lower).any() or (theta > parameters.upper).any():
+        raise BrandChoiceError("one of its estimates is out of range")
+    intervals = {
+        name: (low, math.inf if high is None else high) for name, (low, high) in saved.intervals.items()
+    }
+    summit = Summit(saved.log_likelihood, saved.hits, theta, vcov, saved.unbounded, saved.details, intervals)
+    with np.errstate(all="ignore"):
+        return Maximum.of(likelihood, summit)
