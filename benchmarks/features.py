@@ -42,11 +42,14 @@ if __name__ == "__main__":
         show("... predict", fit.predict)
         show("... elasticities with intervals", fit.elasticities)
     fit = bc.fit(bc.read(panels.synthetic(10_000), **panels.ROLES), LOYAL)
-    show(
-        "26-period scenario with intervals, 10,000 households",
-        lambda: fit.scenario(bc.Change("price", "0", scale=0.8, periods=(1, 4))),
-    )
-    show("Best prices for five of their ten brands", lambda: fit.best_prices(1.5, list("01234")))
+    show("10,000 households: a fit and its refit with tastes", lambda: bc.fit(fit.panel, LOYAL).with_tastes())
+    cut = bc.Change("price", "0", scale=0.8, periods=(1, 4))
+    for label, tastes in (("", True), (", as fitted", False)):
+        show(f"... a 26-period scenario with intervals{label}", lambda t=tastes: fit.scenario(cut, tastes=t))
+        show(
+            f"... best prices for five of ten brands{label}",
+            lambda t=tastes: fit.best_prices(1.5, list("01234"), tastes=t),
+        )
     fit = bc.fit(cracker, LOYAL)
     with tempfile.TemporaryDirectory() as folder:
         show("The Cracker report", lambda: fit.report(Path(folder, "report.html")))

@@ -1,7 +1,7 @@
 """Mixed and latent-class logit beside xlogit and lcl-choice: `python benchmarks/mixtures.py electricity.csv`.
 
 Times run from a long frame in memory to estimates with errors. The peers are given the loyalty column
-ready made, at γ = 0.75.
+ready made, at γ = 0.75. They have no unseen history, so ours has none where it is set beside them.
 """
 
 import sys
@@ -21,7 +21,7 @@ def load(path):
 def ours(path, formula, kind, options, seed=0):
     import brandchoice as bc
 
-    frame, model = load(path), getattr(bc, kind)(**options)
+    frame, model = load(path), getattr(bc, kind)(**{"unseen_history": False} | options)
 
     def work():
         fit = bc.fit(bc.read(frame, **panels.ROLES), formula, model=model, constants=not path, seed=seed)
@@ -68,6 +68,7 @@ def show(task, who, timing, against=None):
 def with_gamma(kind, options, fixed):
     free = show("", "γ estimated", alone(ours, None, FREE, kind, options))
     row("", "", f"{free.seconds / fixed.seconds:.1f} times fixed γ", "", "", "", "")
+    show("", "and unseen history", alone(ours, None, FREE, kind, options | {"unseen_history": True}))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def test_the_page_is_offline_and_in_order(cracker_fit, tmp_path):
     ]
     assert not re.search(r'(src|href)="[^#]|@import|url\([^#]', html)
     assert all(
-        part in html for part in ("4.064152", "proved upper bound", "rest on a refit", "The same, as fitted")
+        part in html for part in ("4.064152", "proved upper bound", "rests on a refit", "The same, as fitted")
     )
     assert "Not available" not in html
 

@@ -1,6 +1,7 @@
 """Each figure that a user reads, against its definition."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import stats
 
 import brandchoice as bc
 from brandchoice.estimation import proof
+from brandchoice.estimation.fitting import open_problem
 from brandchoice.report import findings
 
 DATA = plain.toy(2, households=120, length=10, brands=3, tastes=0.4, weighted=True, ragged=False)
@@ -237,3 +239,56 @@ def test_a_comparison_shows_each_fit_in_its_own_column(fit):
     assert [float(cell[1:-1]) for cell in rows[at + 1]] == pytest.approx(
         [fit.se["price"], other.se["price"]], rel=1e-2
     )
+
+
+def test_actual_shares_are_weighted(fit):
+    np.testing.assert_allclose(
+        fit.shares()["actual"], np.bincount(DATA.choice, DATA.weight) / DATA.weight.sum()
+    )
+
+
+def test_printed_decisions_follow_their_tables(fit):
+    result = fit.scenario(bc.Change("price", "b1", scale=0.7), periods=3, paths=2000)
+    lines = [line.split() for line in str(result).splitlines()]
+    for measure, header in (("share", 2), ("revenue", 8)):
+        assert lines[header][2:] == ["without", "with", "change", "from", "to", "as", "fitted"]
+        columns = [measure + end for end in ("_base", "", "_change", "_low", "_high", "_as_fitted")]
+        assert list(map(float, lines[header + 3][1:])) == pytest.approx(
+            result.totals[columns].row(1), rel=1e-3
+        )
+    validation = fit.validate()
+    assert all(
+        f"{n} {value:.3f} {hits:.1%}" in words(validation) for _, n, value, hits in validation.scores.rows()
+    )
+
+
+def test_the_table_of_maxima():
+    fit = bc.fit(plain.one_household("CCAAAABBBBBAAAAABABABABABA"), "loyalty()")
+    best, other = (each.log_likelihood for each in fit.maxima)
+    assert f"2 limit {other:.4f} {best - other:.4f}" in words(fit)
+
+
+def test_the_report_has_a_row_for_each_price_that_rises(tmp_path):
+    fit = bc.fit(plain.toy(0, households=100, brands=3).panel(), "price:brand")
+    fit.report(tmp_path / "page.html")
+    cells = "".join(f"<td>{each:.2f}</td>" for each in fit.elasticities().filter(changed="b1")["elasticity"])
+    assert f">b1</th>{cells}" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_posterior_spreads_and_the_simulation_error():
+    panel, model = plain.toy(0, households=150, tastes=1.5).panel(), bc.Mixed({"const": "normal"}, draws=64)
+    fit = bc.fit(panel, "price", model=model)
+    table = fit.posterior()
+    total = table["const[b1]"].var() + (table["sd(const[b1])"] ** 2).mean()
+    assert total == pytest.approx(fit.coef["sd(const[b1])"] ** 2, rel=0.05)
+    values = []
+    for seed in range(30):
+        with open_problem(panel, dataclasses.replace(fit.specification, seed=seed)) as problem:
+            theta = fit.maximum.theta
+            values.append(problem.total(functools.partial(problem.likelihood.using(64, theta).value, theta)))
+    assert fit.details["simulation_error"] == pytest.approx(np.std(values), rel=0.4)
+
+
+def test_only_utilities_have_a_value_in_money():
+    fit = bc.fit(DATA.panel(), FORMULA, model=bc.Mixed({"const": "normal"}))
+    assert fit.wtp()["term"].to_list() == ["feat", "loyalty", "const[b1]", "const[b2]"]

@@ -63,14 +63,14 @@ class Market:
         self.for_errors = for_errors
         check_nests(fit)
         extra = [price] if price else []
-        known = Setting.of(fit, panel, extra=extra)
+        known = Setting.known(fit, panel, extra=extra)
         paths = usual_paths(known.own) if paths is None else whole_number("paths", paths, 1, 10**8)
         wanted = -(-paths // 64)  # households, each with 64 paths
         if for_errors:
             wanted = most = min(HOUSEHOLDS_FOR_ERRORS, -(-paths // 50))
         if isinstance(shelves, Panel):
             known = (
-                Setting.of(fit, replace(shelves, choice=None), extra=extra)
+                Setting.known(fit, replace(shelves, choice=None), extra=extra)
                 if known.own.choice is None
                 else known.followed_by(shelves, extra)
             )

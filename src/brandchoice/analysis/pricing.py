@@ -12,6 +12,7 @@ from brandchoice.analysis.market import Market, Shelves, check_nests, usual_path
 from brandchoice.analysis.price_limits import chosen_brands, price_bounds, prices_seen
 from brandchoice.analysis.price_search import FAR, Curves, ProfitFunction
 from brandchoice.analysis.scenarios import under_each_maximum
+from brandchoice.analysis.setting import Setting
 from brandchoice.analysis.tastes import Basis, basis_of
 from brandchoice.arrays import Floats
 from brandchoice.data.panel import Panel
@@ -104,6 +105,7 @@ def best_prices(
         return _Solution(full, *full.settle(prices, first), shifted)
 
     check_nests(fit)
+    Setting.known(fit, given).announce()
     basis = basis_of(fit, given, tastes)
     drawn = profit_of(basis, count, for_errors=True)
     _check_response(drawn)

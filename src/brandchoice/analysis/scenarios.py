@@ -9,6 +9,7 @@ import polars as pl
 from brandchoice.analysis.changes import AVAILABLE, Change
 from brandchoice.analysis.fitted import data_of, model_column, unit_costs
 from brandchoice.analysis.market import Market, Shelves, check_nests, unsound_nests
+from brandchoice.analysis.setting import Setting
 from brandchoice.analysis.tastes import Basis, basis_of
 from brandchoice.arrays import Floats
 from brandchoice.data.names import match
@@ -69,6 +70,7 @@ def scenario(
     cost = None if costs is None else unit_costs(fit, costs)
 
     check_nests(fit)
+    Setting.known(fit, panel).announce()
     basis = basis_of(fit, panel, tastes)
 
     def measured(at: Basis, for_errors: bool = False) -> list[dict[str, Floats]]:

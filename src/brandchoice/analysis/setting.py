@@ -44,6 +44,20 @@ class Setting:
 
     @classmethod
     def of(
+        cls, fit: Fit, panel: Panel | None, given: Given = "history", history: History = None
+    ) -> "Setting":
+        """Also says how many households have a history."""
+        setting = cls.known(fit, panel, given, history)
+        setting.announce(history)
+        if (setting.sample.span[:, 1] == setting.sample.span[:, 2]).all():
+            raise BrandChoiceError(
+                "All these purchases fall in the model's warm-up. Give each household's earlier ones as "
+                "`history`."
+            )
+        return setting
+
+    @classmethod
+    def known(
         cls,
         fit: Fit,
         panel: Panel | None,
@@ -51,7 +65,7 @@ class Setting:
         history: History = None,
         extra: Sequence[str] = (),
     ) -> "Setting":
-        """`extra` are columns to keep beside the model's."""
+        """The panel after its households' histories. `extra` are columns to keep beside the model's."""
         if not isinstance(given, str) or given not in ("history", "population"):
             raise unknown("value of `given` called", given, ("history", "population"))
         own = data_of(fit, panel)
@@ -61,48 +75,44 @@ class Setting:
         )
         setting = cls(fit, sample, given == "history" and fit.likelihood.by_household, own, 0 * first)
         if isinstance(history, Panel):
-            setting = setting._after(data_of(fit, history), extra, stated=True)
-        elif history is not None and history is not False:
+            past = data_of(fit, history)
+            return setting._after(past, _sources(past, own), extra)
+        if history is not None and history is not False:
             raise BrandChoiceError("`history` must be a panel, or False for none.")
-        elif history is None and setting._remembers and fit.panel is None:
-            setting._warn_of_lost_history()
-        elif history is None and setting._remembers and own is not fit.panel:
-            setting = setting._after(data_of(fit, None), extra, stated=False)
-        if (setting.sample.span[:, 1] == setting.sample.span[:, 2]).all():
-            raise BrandChoiceError(
-                "All these purchases fall in the model's warm-up. Give each household's earlier ones as "
-                "`history`."
-            )
+        if history is None and setting._needs_history and fit.panel is not None:
+            past = data_of(fit, None)
+            return setting._after(past, households_in(past, own), extra)
         return setting
 
     @property
-    def _remembers(self) -> bool:
-        return self.conditional or any(formula.history for formula in self.fit.specification.formulas)
+    def _needs_history(self) -> bool:
+        remembers = self.conditional or any(formula.history for formula in self.fit.specification.formulas)
+        return remembers and self.own is not self.fit.panel
 
-    def _warn_of_lost_history(self) -> None:
-        footprint = self.fit.footprint()
-        if footprint is not None:
-            first, end = footprint.find_in(self.own, self.fit.specification.columns)
-            if cold := int(((footprint.households_of(self.own) >= 0) & (end == 0) & (first == 0)).sum()):
+    def announce(self, history: History = None) -> None:
+        fit, matched, total = self.fit, int((self.earlier > 0).sum()), len(self.earlier)
+        if history is False or not (history or self._needs_history):
+            return
+        if history or fit.panel:
+            LOG.log(
+                logging.WARNING if (history or matched) and matched < total else logging.INFO,
+                f"{matched:,} of {total:,} households have earlier purchases in the "
+                f"{'history' if history else 'fitted data'}.",
+            )
+        elif footprint := fit.kept_footprint:
+            _, end = footprint.find_in(self.own, fit.specification.columns)
+            if cold := int(((footprint.households_of(self.own) >= 0) & (end == 0)).sum()):
                 LOG.warning(
-                    f"{cold:,} of these {self.own.n_households:,} households made earlier purchases that "
-                    "were fitted, but this fit holds no data, so they start with no history. Give those "
-                    "purchases as `history`."
+                    f"{cold:,} of these {total:,} households made earlier purchases that were fitted, but "
+                    "this fit holds no data, so they start with no history. Give those as `history`."
                 )
 
-    def _after(self, past: Panel, extra: Sequence[str], stated: bool) -> "Setting":
+    def _after(self, past: Panel, source: Index, extra: Sequence[str]) -> "Setting":
         """With whatever in `past` comes before each household's own purchases."""
         if past.choice is None:
             raise BrandChoiceError("The history has no choices. Name its `choice` column when you read it.")
-        source = _sources(past, self.own) if stated else households_in(past, self.own)
         lengths = preceding(past, self.own, source, self.fit.specification.columns)
-        matched, total = int((lengths > 0).sum()), len(lengths)
-        LOG.log(
-            logging.WARNING if (stated or matched) and matched < total else logging.INFO,
-            f"{matched:,} of {total:,} households have earlier purchases in the "
-            f"{'history' if stated else 'fitted data'}.",
-        )
-        if not matched:
+        if not lengths.any():
             return self
         warmups = warmup_ends(self.fit, past) - past.household_start[:-1]
         # A household whose purchases here start no later than its history has its warm-up here too.
@@ -111,7 +121,7 @@ class Setting:
 
     def followed_by(self, shelves: Panel, extra: Sequence[str]) -> "Setting":
         """Occasions to come after all the purchases here, whatever their own times and numbers."""
-        future = Setting.of(self.fit, replace(shelves, choice=None), history=False)
+        future = Setting.known(self.fit, replace(shelves, choice=None), history=False)
         past, source = self.sample.panel, _sources(self.own, future.own)
         lengths = np.diff(past.household_start)[source] * (source >= 0)
         return future._joined(

@@ -10,6 +10,7 @@ from brandchoice.estimation.result import Fit
 
 DRAWS = 64
 STEP = 0.05  # in standard errors
+LINEAR_RANGE = 1.0  # of a bounded parameter: farther out, the ridge that the others follow has bent away
 
 
 def _root(fit: Fit) -> Floats:
@@ -36,9 +37,10 @@ def parameter_draws(fit: Fit, seed: int) -> Floats:
     moves, vcov = root @ z, fit.maximum.theta_vcov
     for at in np.flatnonzero(np.isfinite(parameters.upper) & (np.diag(vcov) > 0)):
         # What is correlated with a parameter goes only as far as that one's bounds let it.
-        excess = (
-            theta[at] + moves[at] - np.clip(theta[at] + moves[at], parameters.lower[at], parameters.upper[at])
+        low, high = np.clip(
+            np.array([parameters.lower[at], parameters.upper[at]]) - theta[at], -LINEAR_RANGE, LINEAR_RANGE
         )
+        excess = moves[at] - np.clip(moves[at], low, high)
         moves -= np.outer(vcov[at] / vcov[at, at], excess)
     # A small spread has a huge error, but its square, which is what acts, doesn't.
     squared = np.sign(theta) * np.sqrt(np.maximum(theta * (theta + 2 * moves), 0))
@@ -53,6 +55,8 @@ def standard_error(fit: Fit, statistic: Callable[[Floats], Floats]) -> Floats:
     if root.shape[1] > DRAWS:
         root = (parameter_draws(fit, 0) - theta[:, None]) / np.sqrt(DRAWS)
     centre = statistic(theta.copy())
-    moved = _within_bounds(fit, theta[:, None] + STEP * root)
+    forward, backward = theta[:, None] + STEP * root, theta[:, None] - STEP * root
+    blocked = (_within_bounds(fit, forward) != forward).any(axis=0)
+    moved = _within_bounds(fit, np.where(blocked, backward, forward))
     with np.errstate(invalid="ignore"):
         return np.sqrt(sum(((statistic(each.copy()) - centre) ** 2 for each in moved.T), 0 * centre)) / STEP

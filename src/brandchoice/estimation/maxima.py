@@ -134,6 +134,8 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
                 f"The data can't pin down {listing(names)}: at the best fit the likelihood is flat in "
                 "that direction. Fix a value with `fixed`, or use a simpler model."
             )
+    doubtful = moving | (checked & parameters.nuisances)  # a nuisance's bounds say nothing about the truth
+    moving = moving if flat_among(parameters, evaluation.hessian, doubtful) else doubtful
     vcov = covariance(evaluation, total.meat, moving, errors, problem.tally.clusters)
     escaping = tuple(compress(parameters.names, unbounded))
     value = evaluation.value if peak.value is None else peak.value

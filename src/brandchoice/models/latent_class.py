@@ -181,11 +181,18 @@ class LatentClassLogit(Mixture):
                     if self.model.separate_gamma and k
                     else origin
                 )
-                theta[index] = np.where(self.own, mine, origin) + size * pilot.units * random.normal(
-                    size=len(index)
-                )
+                push = self._direction(origin, random)
+                theta[index] = np.where(self.own, mine, origin) + size * pilot.units * push
             starts.append(theta)
         return starts
+
+    def _direction(self, origin: Floats, random: np.random.Generator) -> Floats:
+        """Brands take their turns by popularity, the base too, so that names and the base don't matter."""
+        design, count = self.design, len(self.design.alternatives)
+        push, brands = random.normal(size=len(origin)), np.empty(count)
+        brands[np.argsort(design.coefficients(origin)[:count])] = random.normal(size=count)
+        push[: len(design.with_constant)] = brands[design.with_constant] - brands[design.base]
+        return push
 
     def class_sizes(self, theta: Floats, chunk: Chunk) -> Floats:
         return np.exp(self._log_prior(theta, chunk)) @ chunk.household_weight

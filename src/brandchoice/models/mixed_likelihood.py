@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import combinations, pairwise
-from typing import NamedTuple
+from itertools import combinations
 
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.draws import LANES, Proposal, propose_all
-from brandchoice.kernels.logit import softmax
 from brandchoice.kernels.mixed import mixed_sums
 from brandchoice.models.likelihood import Component, Evaluation, Pilot
+from brandchoice.models.mixed_prediction import one_step_components
 from brandchoice.models.mixing import Layout
 from brandchoice.models.mixture import Mixture, draw_from, normalised
 from brandchoice.models.motion import Motion
@@ -20,7 +19,6 @@ from brandchoice.models.proposals import Place, effort, fingerprints, laplace, m
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Named
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.unseen import past_shares
 
 USUAL_DRAWS = 256  # for matching moments, and a household's posterior
 MAX_DRAWS = 1 << 17
@@ -30,16 +28,6 @@ DEFENSIVE = 0.25  # the share of draws that cover the prior, where any do
 
 def power_of_two(draws: float) -> int:
     return max(LANES, 1 << (int(np.ceil(draws)) - 1).bit_length())
-
-
-class _Occasions(NamedTuple):
-    """Occasions run along the last axis of each."""
-
-    base: Floats
-    x: Floats
-    alternative: Ints
-    omega: Floats
-    chosen: Ints
 
 
 class MixedLogit(Mixture):
@@ -277,7 +265,8 @@ class MixedLogit(Mixture):
 
     def _posterior_draws(self, theta: Floats, chunk: Chunk, draws: int) -> tuple[Floats, Floats]:
         dynamic = self.design.dynamic_columns(chunk, theta)
-        place = self.using(draws, theta)._place(theta, chunk, dynamic)[0]
+        place = laplace(self.layout, theta, chunk, dynamic)
+        place = matched(*self._weighted(theta, chunk, dynamic, place, USUAL_DRAWS, replicate=63), place)
         return self._weighted(theta, chunk, dynamic, place, draws)
 
     def _weighted(
@@ -316,53 +305,12 @@ class MixedLogit(Mixture):
         )
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
-        """Given earlier purchases, draws are placed anew each time the history has grown fourfold."""
-        layout, design, position = self.layout, self.design, chunk.position
-        dynamic = design.dynamic_columns(chunk, theta)
-        base, x = layout.split_utility(theta, chunk, dynamic)
-        household = chunk.per_occasion(np.arange(chunk.n_households))
-        renewals = [2 * 4**k for k in range(12) if conditional and 2 * 4**k <= position.max()]
-        omega = design.unseen_weights(chunk, theta)
-        whole = _Occasions(base, x, chunk.alternative, omega.T, chunk.chosen)
-        stages, logs = [], np.empty((self.prediction_draws, len(position)))
-        for begin, end in pairwise([0, *renewals, len(position)]):
-            place = laplace(layout, theta, chunk, dynamic, begin)
+        def drawn(place: Place) -> tuple[Floats, Floats]:
             # One set of draws for all, since keys made from later choices would let those affect the answer.
-            proposal = self._proposal(chunk, place, self.prediction_draws)._replace(
-                keys=np.zeros(len(place.centre), np.int64)
-            )
-            z, prior = _drawn(proposal)
-            stages.append(np.moveaxis(layout.thetas_at(theta, chunk.traits, z), 2, 0))
-            now = np.flatnonzero((position >= begin) & (position < end))
-            logs[:, now] = prior.T[:, household[now]]
-            if conditional:
-                seen = np.flatnonzero(position < end)
-                parts = _Occasions._make(each.take(seen, axis=-1) for each in whole), household[seen]
-                at = np.searchsorted(seen, now)
-                for row, own in zip(logs, stages[-1], strict=True):
-                    running = np.append(0.0, np.cumsum(self._under(*parts, own)[1]))
-                    row[now] += running[at] - running[at - position[now]]
-        rows = np.searchsorted(renewals, position, side="right") * chunk.n_households + household
-        for draw, weight in enumerate(normalised(logs, 0)[0]):
-            own = np.concatenate([stage[draw] for stage in stages])
-            yield Component(weight, own, self._under(whole, rows, own)[0], rows=rows)
+            proposal = self._proposal(chunk, place, self.prediction_draws)
+            return _drawn(proposal._replace(keys=np.zeros(chunk.n_households, np.int64)))
 
-    def _under(self, occasions: _Occasions, rows: Ints, own: Floats) -> tuple[Floats, Floats]:
-        """Probabilities, and the log of the chosen one, with each occasion's coefficients in own[rows]."""
-        design = self.design
-        varying = own[:, self.layout.varying].T.take(rows, axis=1)
-        v = occasions.base + np.einsum("kjn,kn->jn", occasions.x, varying)
-        if design.unseen:
-            constants = np.zeros((len(own), len(design.alternatives)))
-            constants[:, design.with_constant] = own[:, : len(design.with_constant)]
-            shares = past_shares(constants, own[0, design.unseen.at])
-            pull = sum(
-                occasions.omega[f.column] * own[:, f.position].take(rows) for f in design.unseen.fadings
-            )
-            v += pull * shares.take(rows * shares.shape[1] + occasions.alternative)
-        v, log_chosen = np.ascontiguousarray(v), np.empty(len(rows))
-        softmax(v, occasions.chosen, log_chosen)
-        return v, log_chosen
+        return one_step_components(self.layout, theta, chunk, conditional, drawn)
 
 
 def _ranges(chunk: Chunk, columns: Floats) -> Floats:

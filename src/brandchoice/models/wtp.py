@@ -23,10 +23,10 @@ def price_position(design: Design, price: str) -> int:
 
 
 def in_money(design: Design, named: Named, price: str) -> Named:
-    """Each coefficient over minus the price's, without the price and the smoothing constants."""
-    gammas = {each.name for each in design.smoothing}
+    """Each coefficient over minus the price's, without the price and those that aren't utilities."""
+    others = design.parameters.names[design.n_linear :]
     with np.errstate(invalid="ignore"):  # an infinite β at the limit
-        return {name: -value / named[price] for name, value in named.items() if name not in {price, *gammas}}
+        return {name: -value / named[price] for name, value in named.items() if name not in {price, *others}}
 
 
 class WtpLogit(Logit):

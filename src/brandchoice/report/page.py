@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from brandchoice.analysis.fitted import data_of
-from brandchoice.analysis.tastes import Basis, basis_of
+from brandchoice.analysis.tastes import AS_FITTED, Basis, basis_of
 from brandchoice.analysis.validation import Validation
 from brandchoice.data.names import match
 from brandchoice.data.overview import overview
@@ -104,12 +104,13 @@ def write_report(
     sections, points = _estimates(fit), [*findings.about_habit(basis), *findings.about_the_model(fit)]
     if fit.curves:
         sections[-1].figure(fit.plot_profile(), "The profile likelihood, with each maximum and the bound.")
+    sections += _refit(basis)
     if panel is not None:
         (checked, validation), (response, effects) = (
             _validation(fit, panel),
             _response(fit, basis, given, price),
         )
-        sections += [*_refit(basis), checked, response, _audit(panel)]
+        sections += [checked, response, _audit(panel)]
         points = [*effects, *points, *(findings.about_validation(validation) if validation else ())]
     page = _templates().get_template("report.html")
     html = page.render(
@@ -117,7 +118,7 @@ def write_report(
         subtitle=wording.sample_sentence(fit),
         model=f"{fit.likelihood.title}: {fit.specification.formula}",
         findings=points,
-        cautions=basis.notes if panel is not None or not basis.label else basis.notes[:1],
+        cautions=_cautions(basis, panel is not None),
         sections=sections,
     )
     with atomic_output(path, inputs) as scratch:
@@ -139,6 +140,18 @@ def _validation(fit: Fit, panel: Panel) -> tuple[Section, Validation | None]:
         ]
         section.table((["Predicted chance", "Offers", "Mean", "Bought"], rows), "Calibration, one step ahead")
     return section, result
+
+
+def _cautions(basis: Basis, has_data: bool) -> tuple[str, ...]:
+    if not basis.carries_over:
+        return basis.notes[:1] if has_data else (AS_FITTED,)
+    if basis.label:
+        return (
+            "What this page says of habit, prices and promotions rests on a refit that lets households' "
+            "brand tastes differ. The model as fitted reads all repeat buying as habit, and so may overstate "
+            "how long effects last.",
+        )
+    return basis.notes
 
 
 def _refit(basis: Basis) -> list[Section]:

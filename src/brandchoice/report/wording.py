@@ -51,7 +51,7 @@ def errors_sentence(fit: Fit) -> str:
     if fit.errors != fit.specification.errors:
         text += ", because there are too few households to cluster"
     parameters = fit.likelihood.parameters
-    on_bound = parameters.on_bound(fit.maximum.theta)
+    on_bound = parameters.on_bound(fit.maximum.theta) & (fit.maximum.theta_vcov.diagonal() == 0)
     if on_bound.any():
         names = ", ".join(name for name, held in zip(parameters.names, on_bound, strict=True) if held)
         return f"{text}. They take as given what is at the end of its range: {names}."
