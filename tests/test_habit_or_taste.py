@@ -104,7 +104,7 @@ def test_the_gain_from_best_prices_is_not_overstated(thorough):
         [1.3, 1.5, 1.15, 0],
     )
     gains = []
-    for seed in range(300 if thorough else 25):
+    for seed in range(300 if thorough else 100):
         random = np.random.default_rng(seed)
         price = 2.5 * random.lognormal(0, 0.1, (100, 10, 4))
         choice = (constants + slopes * price + random.gumbel(size=price.shape)).argmax(axis=2)

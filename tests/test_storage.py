@@ -56,11 +56,12 @@ def test_version_1_files_still_open_whole(case):
 
 
 @pytest.mark.parametrize("case", ["tastes", "class-tastes"])
-def test_a_version_1_mixture_keeps_its_own_model(case, tmp_path):
-    """These have a warm-up and brand tastes, whose defaults have changed."""
-    expected = json.loads((FIXTURES / "expected-mixtures.json").read_text())[case]
-    bc.load(FIXTURES / f"v1-{case}.json").save(tmp_path / "again.json")
-    for fit in (bc.load(FIXTURES / f"v1-{case}.json"), bc.load(tmp_path / "again.json")):
+@pytest.mark.parametrize(("version", "answers"), [(1, "expected-mixtures.json"), (2, "expected-v2.json")])
+def test_a_saved_mixture_keeps_its_own_model(version, answers, case, tmp_path):
+    """These have a warm-up and brand tastes, which the versions model differently."""
+    expected, path = json.loads((FIXTURES / answers).read_text())[case], FIXTURES / f"v{version}-{case}.json"
+    bc.load(path).save(tmp_path / "again.json")
+    for fit in (bc.load(path), bc.load(tmp_path / "again.json")):
         assert fit.log_likelihood == expected["log_likelihood"]
         assert (fit.coef, fit.se) == (
             pytest.approx(expected["coef"]),
@@ -68,7 +69,9 @@ def test_a_version_1_mixture_keeps_its_own_model(case, tmp_path):
         )
         found = fit.predict(bc.read(FIXTURES / "v1-panel.parquet"))["probability"][:24].to_list()
         assert found == pytest.approx(expected["first_probabilities"], abs=5e-3 if case == "tastes" else 1e-9)
-    assert "wasn't fitted on" not in fit.validate(DATA.panel().select_households(slice(40))).held_out
+    # Only version 2 records enough of its purchases to call others new.
+    scored = fit.validate(DATA.panel().select_households(slice(40))).held_out
+    assert ("wasn't fitted on" in scored) == (version == 2)
 
 
 def test_a_new_option_leaves_old_files_whole(monkeypatch):
