@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import tempfile
+import time
 
 import numpy as np
 import plain
@@ -105,6 +106,21 @@ def test_killing_a_worker_mid_fit_gives_the_same_answer(folder, client, monkeypa
     same(bc.fit(bc.scan(folder, **ROLES), FORMULA, client=client), bc.fit(DATA.panel(), FORMULA))
     assert calls[-1] != calls[0]
     client.wait_for_workers(2)
+
+
+def test_a_busy_worker_keeps_its_share(folder, client, monkeypatch):
+    totals, homes, others = cluster.Cluster.totals, [], []
+
+    def crowded(self, tasks):
+        homes.append(list(self.homes))
+        if len(homes) == 2:
+            others.append(client.submit(time.sleep, 1.5, workers=[self.homes[0]], pure=False))
+        return totals(self, tasks)
+
+    monkeypatch.setattr(cluster.Cluster, "totals", crowded)
+    bc.fit(bc.scan(folder, **ROLES), FORMULA, client=client)
+    assert len(homes) > 2
+    assert homes == [homes[0]] * len(homes)
 
 
 def test_the_command(folder, client, capsys):

@@ -1,7 +1,10 @@
 """Brand-choice models for household purchase panels."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from brandchoice.machine import note_fork
 
 if TYPE_CHECKING:
     from brandchoice.analysis.changes import Change as Change
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from brandchoice.data.dataset import scan as scan
     from brandchoice.data.panel import Panel as Panel
     from brandchoice.data.reading import read as read
+    from brandchoice.data.receipts.drafting import draft as draft
     from brandchoice.data.receipts.preparing import prepare as prepare
     from brandchoice.errors import BrandChoiceError as BrandChoiceError
     from brandchoice.estimation.fitting import fit as fit
@@ -69,6 +73,7 @@ _HOMES = {
     "scan": "data.dataset",
     "Panel": "data.panel",
     "read": "data.reading",
+    "draft": "data.receipts.drafting",
     "prepare": "data.receipts.preparing",
     "BrandChoiceError": "errors",
     "fit": "estimation.fitting",
@@ -87,6 +92,9 @@ _HOMES = {
     "plot_surface": "report.likelihood_plots",
 }
 __all__ = list(_HOMES)
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=note_fork)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,14 +1,29 @@
 """Safe writing of output files."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 from brandchoice.errors import BrandChoiceError
 
 PathLike = str | os.PathLike[str]
+
+
+_readers: WeakSet[Any] = WeakSet()
+
+
+def protect_inputs_of(reader: Any) -> None:
+    """For as long as it lives, `inputs_in_use` lists its `inputs`."""
+    _readers.add(reader)
+
+
+def inputs_in_use() -> set[Path]:
+    return {path for reader in list(_readers) for path in reader.inputs}
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
@@ -36,6 +51,12 @@ def atomic_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[P
         scratch.replace(target)
     except OSError as error:
         raise BrandChoiceError(f"Can't write {path}: {error.strerror or error}.") from error
+    except Exception as error:
+        # Libraries wrap a full disk in errors of their own, and may leave nothing but its words.
+        for code in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+            if os.strerror(code) in str(error):
+                raise BrandChoiceError(f"Can't write {path}: {os.strerror(code)}.") from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -19,10 +19,12 @@ from brandchoice.estimation.result import Fit
 from brandchoice.estimation.search import search
 from brandchoice.estimation.specification import Specification
 from brandchoice.options import whole_number
+from brandchoice.printing import printable
 from brandchoice.terms.grid import Sample
 from brandchoice.terms.loyalty import Loyalty
 
 ENOUGH_EXCEEDANCES = 10
+MOST_REPLICATIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class TestResult:
         )
         if self.repeat_probability is not None:
             text += f" It implies a repeat probability of q = {self.repeat_probability:.3f}."
-        return text
+        return printable(text)
 
 
 def sequential_p_value(observed: float, simulated: Iterable[float]) -> tuple[float, int]:
@@ -102,7 +104,7 @@ def _estimated_term(fit: Fit, label: str | None) -> Loyalty:
 def _bootstrap(
     fit: Fit, panel: Panel, restricted: Specification, null: str, replications: int, seed: int
 ) -> tuple[TestResult, dict[str, float]]:
-    whole_number("replications", replications, 19)
+    whole_number("replications", replications, 19, MOST_REPLICATIONS)
     with open_problem(panel, restricted) as problem:
         likelihood = problem.likelihood
         best = find_maxima(problem, profiles=False).best

@@ -22,6 +22,7 @@ from brandchoice.estimation.optimiser import newton_point
 from brandchoice.estimation.result import Z_95, Fit
 from brandchoice.models.likelihood import Evaluation
 from brandchoice.options import finite_number, whole_number
+from brandchoice.printing import printable
 
 Limits = tuple[float | None, float | None]
 SEARCH_HOUSEHOLDS = 400
@@ -47,7 +48,7 @@ class Pricing:
     def __repr__(self) -> str:
         from brandchoice.report.decisions import pricing_text
 
-        return pricing_text(self)
+        return printable(pricing_text(self))
 
 
 def best_prices(

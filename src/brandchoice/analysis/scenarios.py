@@ -16,6 +16,7 @@ from brandchoice.data.names import match
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.result import Z_95, Fit
+from brandchoice.printing import printable
 
 MOST_MAXIMA = 5
 
@@ -33,7 +34,7 @@ class Scenario:
     def __repr__(self) -> str:
         from brandchoice.report.decisions import scenario_text
 
-        return scenario_text(self)
+        return printable(scenario_text(self))
 
 
 def scenario(

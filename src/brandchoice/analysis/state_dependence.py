@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from brandchoice.analysis.fitted import data_of
-from brandchoice.analysis.hypotheses import sequential_p_value
+from brandchoice.analysis.hypotheses import MOST_REPLICATIONS, sequential_p_value
 from brandchoice.data.arrays import ranges
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
@@ -68,7 +68,7 @@ def test_state_dependence(
     Give a fit, or a panel and a formula. `options` are those of `fit`. Unless the model has latent
     classes, its brand constants and its slopes are made random where they aren't already.
     """
-    whole_number("shuffles", shuffles, 19)
+    whole_number("shuffles", shuffles, 19, MOST_REPLICATIONS)
     threads, _ = options.pop("threads", None), options.pop("prove", None)
     if isinstance(source, Fit):
         panel = data_of(source, None)

@@ -72,6 +72,32 @@ def simulate(
     print(f"Wrote {panel.n_occasions:,} purchases by {panel.n_households:,} households to {out}.")
 
 
+def draft(data: Path, category: str | None = None, /, *, out: Path | None = None, json: Json = False) -> None:
+    """Propose a recipe for a folder of tables, and compare the ways to form alternatives.
+
+    Parameters
+    ----------
+    data
+        The folder of the tables.
+    category
+        A value in any column of the product table. All products by default.
+    out
+        A new .toml file for the recipe. Without it, the recipe is printed.
+    """
+    from brandchoice.data.receipts.drafting import draft
+
+    check_outputs([], out)
+    proposal = draft(data, category)
+    if out:
+        proposal.save(out)
+    text = (
+        [proposal.ways, f"Wrote {out}, with the first of these. Read it before you use it."]
+        if out
+        else proposal.recipe
+    )
+    show({"recipe": proposal.recipe, "ways": proposal.ways} if json else text, json)
+
+
 def prepare(recipe: Path, /, *, out: Path, data: Path | None = None, json: Json = False) -> None:
     """Turn receipt lines into a panel, and list what each step dropped or filled.
 

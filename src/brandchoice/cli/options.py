@@ -43,6 +43,8 @@ class Columns:
     "The column of weights."
     attributes: Path | None = None
     "A file with one row per brand, giving its maker, size and so on."
+    code: Pairs = None
+    "CODE=BRAND names a code that the data uses for a brand, as in 1=tide. May be repeated."
     date_format: str | None = None
     "How dates are written, such as %d/%m/%Y."
     decimal: str | None = None
@@ -51,7 +53,10 @@ class Columns:
     "The sheet of a workbook."
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        options = {
+            name: value for name, value in asdict(self).items() if value is not None and name != "code"
+        }
+        return options | ({"alternatives": pairs("--code", self.code)} if self.code else {})
 
     def read(self, source: str) -> "Panel":
         from brandchoice.data.reading import read

@@ -1,5 +1,6 @@
 """The list of alternatives, its limit, and their attributes."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -27,7 +28,15 @@ def check_count(count: int, source: str) -> None:
 def brands_in(column: Column) -> tuple[NDArray[Any], tuple[str, ...]]:
     """Each row's brand, and the brands in natural order."""
     source = f"Column `{column.values.name}`"
-    return column.categories(most=lambda count: check_count(count, source))
+    codes, names = column.categories(most=lambda count: check_count(count, source))
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(fold(unicodedata.normalize("NFKC", name)).rstrip("."), name)) != name:
+            raise BrandChoiceError(
+                f"{source} has both `{other}` and `{name}`. Spell them alike if they are one brand, and more "
+                "differently if not."
+            )
+    return codes, names
 
 
 def declared_alternatives(names: Iterable[object]) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from brandchoice.errors import BrandChoiceError
 
 # "None" is left out: it is a usual name for the no-purchase alternative.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", ".")
+BLANK = ("",)  # in a frame or a Parquet file, which have real nulls, `NA` may be North America
 FILL_IN = "Fill it in, or remove the whole occasion: rows are never dropped silently."
 
 
@@ -21,11 +22,11 @@ def is_text(values: pl.Series) -> bool:
     return isinstance(values.dtype, pl.String | pl.Categorical | pl.Enum)
 
 
-def is_missing(values: pl.Series) -> Mask:
+def is_missing(values: pl.Series, missing: tuple[str, ...] = MISSING) -> Mask:
     """Nulls, NaN, and text that stands for a missing value."""
     if is_text(values):
         text = values.cast(pl.String).str.strip_chars().str.to_lowercase()
-        return text.is_in(MISSING).fill_null(True).to_numpy()
+        return text.is_in(missing).fill_null(True).to_numpy()
     return (values.fill_nan(None) if values.dtype.is_float() else values).is_null().to_numpy()
 
 
@@ -34,6 +35,7 @@ class Column:
     values: pl.Series
     where: Callable[[int], str]  # a position in `values` to "Column `price`, row 12"
     decimal: str | None = None  # the decimal mark, if known
+    missing: tuple[str, ...] = MISSING  # text that stands for a missing value
 
     def take(self, rows: Index | None) -> "Column":
         if rows is None:
@@ -66,7 +68,7 @@ class Column:
         self.require_values()
         codes, values = factorize(self.values)
         text = values.cast(pl.String).str.strip_chars()
-        if (missing := is_missing(text)).any():
+        if (missing := is_missing(text, self.missing)).any():
             self.refuse_missing(missing[codes])
         return codes, text
 
@@ -78,8 +80,8 @@ class Column:
             most(len(values))
         names = [label(value) for value in values.to_list()]
         keys = [fold(name) for name in names]
-        if not set(keys).isdisjoint(MISSING):
-            self.refuse_missing(np.isin(keys, MISSING)[codes])
+        if not set(keys).isdisjoint(self.missing):
+            self.refuse_missing(np.isin(keys, self.missing)[codes])
         spelling = _usual_spellings(names, keys, codes)
         levels = sorted(spelling.values(), key=natural_key)
         if values.dtype.is_numeric():

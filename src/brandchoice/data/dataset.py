@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -27,14 +27,11 @@ from brandchoice.data.shelf import Shelf
 from brandchoice.data.table import RowNumbers
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.files import PathLike
+from brandchoice.machine import memory_limit, refuse_forked
 
 PROGRAM_BYTES = 600e6  # what Python, the libraries and the compiler take
 MOST_ROWS = 4_000_000  # in a group; larger ones are no faster
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
-
-
-def physical_memory() -> float:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +150,7 @@ def _household_keys(ids: pl.Series, files: ParquetFiles, file: int) -> pl.Series
 
 def _bytes(memory: float | str | None) -> float:
     if memory is None:
-        return physical_memory() / 4
+        return memory_limit() / 4
     found = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)i?b?", str(memory).strip().lower())
     if not found or (size := float(found[1]) * _UNITS[found[2]]) < 1e6:
         raise BrandChoiceError(f'`memory` must be a size of at least 1 MB, such as "2GB", not {memory!r}.')
@@ -166,6 +163,7 @@ def scan(source: PathLike, *, memory: float | str | None = None, **options: Any)
     `memory` is the most that a fit may use in each process, such as "2GB": by default a quarter of the
     machine's. What doesn't fit goes to a temporary file. `options` are those of `read`.
     """
+    refuse_forked()
     for name in options:
         if name not in (known := (*ROLE_NAMES, "attributes", "alternatives", "date_format", "decimal")):
             raise unknown("option of `scan` called", name, known)
@@ -189,6 +187,8 @@ def scan(source: PathLike, *, memory: float | str | None = None, **options: Any)
         brands = pl.concat([brands, rows.select(brand).unique()]).unique()
         found = _brands(brands, files.paths[where[0]])
     given = options.pop("alternatives", None)
+    if isinstance(given, Mapping):
+        options["alternatives"], given = given, list(dict.fromkeys(given.values()))
     if given is not None:
         files = replace(
             files, declared={key: value for key, value in files.declared.items() if key != "base"}

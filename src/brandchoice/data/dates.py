@@ -17,6 +17,7 @@ _DAY_FORMATS = (
     *(f"%d{s}{month}{s}{year}" for s in ("-", " ", "") for month in ("%b", "%B") for year in ("%Y", "%y")),
     *(f"{month}{rest}" for month in ("%b", "%B") for rest in (" %d, %Y", " %d %Y", " %Y", "-%Y")),
     "%m/%Y",
+    *(f"%G{s}W%V" for s in ("-", "", " ")),
 )
 _PARTS = (
     r"(?i)^(?<day>.*?)(?:[T, ]+(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
@@ -26,8 +27,8 @@ _PARTS = (
 ASK_FOR_FORMAT = 'Correct it, or give the format, such as date_format="%d/%m/%Y".'
 
 
-def dates_if_any(column: Column, date_format: str | None = None) -> pl.Series | None:
-    """Dates or timestamps, or None for a column with no date in it."""
+def dates_if_any(column: Column, date_format: str | None = None, local: bool = False) -> pl.Series | None:
+    """Dates or timestamps, or None for a column with no date in it. `local` ignores offsets from UTC."""
     codes, text = column.distinct()
     if date_format:
         whole = text.str.replace(r"^([0-9]+)\.0$", "${1}")
@@ -40,7 +41,7 @@ def dates_if_any(column: Column, date_format: str | None = None) -> pl.Series | 
         days = _days(Column(parts["day"].fill_null("?").gather(codes), column.where), parts["day"])
         if days is None:
             return None
-        stamps = days + parts.select(_time_of_day()).to_series()
+        stamps = days + parts.select(_time_of_day(local)).to_series()
     if (stamps == stamps.dt.truncate("1d")).all():
         stamps = stamps.dt.date()
     return stamps.gather(codes).alias(column.values.name)
@@ -78,8 +79,8 @@ def _plausible(readings: dict[str, pl.Series]) -> list[tuple[str, pl.Series]]:
     ]
 
 
-def _time_of_day() -> pl.Expr:
-    """The time since midnight, in UTC where the text gives an offset."""
+def _time_of_day(local: bool) -> pl.Expr:
+    """The time since midnight, in UTC where the text gives an offset, unless `local`."""
 
     def part(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Float64).fill_null(0)
@@ -89,7 +90,7 @@ def _time_of_day() -> pl.Expr:
     offset = (60 * part("zone_hour") + part("zone_minute")) * pl.when(pl.col("sign") == "-").then(
         -1
     ).otherwise(1)
-    seconds = 60 * (60 * hour + part("minute") - offset) + part("second")
+    seconds = 60 * (60 * hour + part("minute") - (0 if local else offset)) + part("second")
     return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
 
 
@@ -98,6 +99,11 @@ def _parse(text: list[str], form: str) -> pl.Series:
 
 
 def _one(text: str, form: str) -> datetime | None:
+    if re.search("%[UWV]", form) and not re.search("%[aAuwdj]", form):  # without a day, a week is 1 January
+        text, form = (
+            f"{text} {0 if '%U' in form else 1}",
+            f"{form.replace('%Y', '%G') if '%V' in form else form} %w",
+        )
     with suppress(ValueError, re.error):
         return datetime.strptime(text, form)
     return None

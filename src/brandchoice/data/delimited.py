@@ -3,12 +3,14 @@
 import codecs
 import csv
 import io
+import mmap
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -33,8 +35,10 @@ class _Shape:
 
     separator: str
     skip: int  # rows above the header
+    lines: int  # down to the header's last; a quoted cell may hold several
     header: list[str]
     sample: list[list[str]]
+    row_names: bool
 
 
 def contents(data: Contents, size: int | None = None) -> bytes:
@@ -65,9 +69,14 @@ def _read_utf8(data: Contents, wanted: Sequence[str], ids: Sequence[str], decima
         decimal = decimal or decimal_mark(cell for row in shape.sample for cell in row)
         # Where semicolons separate, 1.234 may well be over a thousand.
         types = _types(shape, ids, floats=decimal == "." or (decimal is None and shape.separator != ";"))
-        frame = None if _QUOTE_AFTER_SPACE_OR_BARE_CR.search(head) else _parse(data, shape, types)
-        if frame is None or _may_have_short_rows(frame, data, shape):
-            frame = _parse(_regular(contents(data), shape), shape, types)
+        unusual = shape.separator == " " or _QUOTE_AFTER_SPACE_OR_BARE_CR.search(head)
+        frame = None if unusual else _parse(data, shape, types)
+        if (
+            frame is None
+            or _may_have_short_rows(frame, data, shape)
+            or _may_have_lost_rows(frame, data, shape)
+        ):
+            frame = _parse(_regular(contents(data), shape), replace(shape, lines=0, separator=","), types)
     except csv.Error as error:
         raise BrandChoiceError(
             f"The file isn't a table, or a quote in it is never closed: {error}."
@@ -78,26 +87,39 @@ def _read_utf8(data: Contents, wanted: Sequence[str], ids: Sequence[str], decima
 
 
 def _utf8(raw: bytes) -> bytes:
-    from charset_normalizer import from_bytes
+    from ftfy import guess_bytes
 
-    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None:
-        raise BrandChoiceError(_NOT_TEXT)
-    return str(text).encode()
+    try:
+        return guess_bytes(raw)[0].encode()
+    except UnicodeError as error:
+        raise BrandChoiceError(_NOT_TEXT) from error
 
 
-def _rows(lines: io.TextIOBase, separator: str) -> Iterator[list[str]]:
+def _rows(lines: Iterable[str], separator: str) -> Any:
+    lines = (line.strip() + "\n" for line in lines) if separator == " " else lines
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _shape(head: str, wanted: Sequence[str]) -> _Shape:
     shapes = []
-    for separator in ",;\t|":
+    for separator in ",;\t| ":
         if separator == "," or separator in head:
-            rows = list(islice(_rows(io.StringIO(head, newline=""), separator), 2 * HEAD_ROWS))
+            reader = _rows(io.StringIO(head, newline=""), separator)
+            rows, ends = zip(*((row, reader.line_num) for row in islice(reader, 2 * HEAD_ROWS)), strict=True)
             skip = find_header(rows, wanted)
-            shapes.append(_Shape(separator, skip, rows[skip], rows[skip + 1 :]))
-    return max(shapes, key=lambda shape: header_score(shape.header, wanted))
+            header, sample = rows[skip], list(rows[skip + 1 :])
+            # R writes no name above its row names.
+            unnamed = len(sample) > 2 and all(
+                len(row) == len(header) + 1 and row[-1] for row in sample[:-1] if row
+            )
+            shapes.append(_Shape(separator, skip, ends[skip], [""] * unnamed + header, sample, unnamed))
+
+    def score(shape: _Shape) -> tuple[int, int]:
+        """Any title has words between spaces, so spaces separate only if that finds more wanted names."""
+        found, words = header_score(shape.header, wanted)
+        return found, words if shape.separator != " " else -1
+
+    return max(shapes, key=score)
 
 
 def _types(shape: _Shape, ids: Sequence[str], floats: bool) -> list[type[pl.DataType]]:
@@ -124,7 +146,7 @@ def _parse(data: Contents, shape: _Shape, types: list[type[pl.DataType]]) -> pl.
                 data,
                 has_header=False,
                 separator=shape.separator,
-                skip_rows=shape.skip + 1,
+                skip_lines=shape.lines,
                 schema={f"column_{i}": dtype for i, dtype in enumerate(attempt)},
                 null_values="NA",
                 raise_if_empty=False,
@@ -143,15 +165,27 @@ def _may_have_short_rows(frame: pl.DataFrame, source: Contents, shape: _Shape) -
     return bool(shape.skip or b'"' in data or separators != (frame.width - 1) * (filled + 1))
 
 
+def _may_have_lost_rows(frame: pl.DataFrame, source: Contents, shape: _Shape) -> bool:
+    """Rows in against rows out. polars takes all that lies between two inch marks for one cell."""
+    if isinstance(source, Path):
+        with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as view:
+            if view.find(b'"') < 0:
+                return False
+    data = contents(source)
+    return b'"' in data and data.count(b"\n") + (not data.endswith(b"\n")) != shape.lines + frame.height
+
+
 def _regular(data: bytes, shape: _Shape) -> bytes:
-    """The file with the same number of cells on every row, and standard quotes and line ends."""
+    """The rows under the header as standard CSV, with the same number of cells on each."""
     width, out = len(shape.header), io.StringIO()
     needed = max((i + 1 for i, name in enumerate(shape.header) if name.strip()), default=0)
-    writer = csv.writer(out, delimiter=shape.separator)
+    writer = csv.writer(out)
     rows = _rows(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline=""), shape.separator)
     for number, row in enumerate(rows, start=1):
+        if number <= shape.skip + 1:
+            continue
         irregular = len(row) < needed or any(map(str.strip, row[width:]))
-        if number > shape.skip and irregular and "".join(row).strip(" \t\x1a"):
+        if irregular and "".join(row).strip(" \t\x1a"):
             last = len(row) < needed and next(rows, None) is None
             fix = (
                 "The file seems cut off, or ends in a note"
@@ -159,7 +193,7 @@ def _regular(data: bytes, shape: _Shape) -> bytes:
                 else "Look for a lost or unquoted separator"
             )
             raise BrandChoiceError(
-                f"The header has {width} cells but row {number} has {len(row)}: "
+                f"The header has {width - shape.row_names} cells but row {number} has {len(row)}: "
                 f"`{shape.separator.join(row)[:80]}`. {fix}."
             )
         writer.writerow((row + [""] * width)[:width])

@@ -1,17 +1,19 @@
 """Tables from objects in memory. pandas frames are copied, and need no pyarrow."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from brandchoice.data.column import BLANK
 from brandchoice.data.table import Table, make_table
 from brandchoice.errors import BrandChoiceError
 
 
 def from_polars(frame: pl.DataFrame, first_row: int = 0) -> Table:
-    return make_table(frame.get_columns(), frame.columns, first_row)
+    return replace(make_table(frame.get_columns(), frame.columns, first_row), missing=BLANK)
 
 
 def from_mapping(columns: Mapping[str, Any]) -> Table:
@@ -31,20 +33,28 @@ def from_pandas(frame: Any, first_row: int = 0) -> Table:
     # Pivoting gives names such as ("price", "tide").
     names = [".".join(filter(None, map(str, n))) if isinstance(n, tuple) else str(n) for n in frame.columns]
     columns = [_series(name, values) for name, (_, values) in zip(names, frame.items(), strict=True)]
-    return make_table(columns, names, first_row)
+    return replace(make_table(columns, names, first_row), missing=BLANK)
 
 
 def _series(name: str, values: Any) -> pl.Series:
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pl.Series(name, np.array(values.values), nan_to_null=dtype.kind == "f")
+    if str(dtype).startswith("period["):
+        return _series(name, values.dt.to_timestamp())
     if dtype.kind == "M":
         zone = getattr(getattr(dtype, "tz", None), "key", None)
+        if getattr(dtype, "tz", None) and not zone:  # an offset, or a zone that polars may not know
+            values = values.dt.tz_localize(None)
         stamps = pl.Series(name, np.array(values.to_numpy(dtype="datetime64[us]")))
         return stamps.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else stamps
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = pl.Series(name, np.array(values.to_numpy(dtype=dtype.numpy_dtype, na_value=0)))
         return filled.scatter(np.flatnonzero(values.isna()), None)
+    if getattr(dtype, "ordered", False) and dtype.categories.inferred_type == "string":
+        return pl.Series(name, [*dtype.categories, None], dtype=pl.Enum(list(dtype.categories))).gather(
+            values.cat.codes.to_numpy()
+        )
     try:
         codes, distinct = values.factorize()
     except TypeError:  # cells that hold lists or dicts

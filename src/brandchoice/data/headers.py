@@ -10,6 +10,11 @@ from brandchoice.data.names import fold
 from brandchoice.errors import BrandChoiceError
 
 _PUNCTUATION = re.compile(r"[\W_]+")
+# In `price_avg` these describe the occasion, unless somebody chose a brand of that name.
+_SUMMARIES = {
+    "all", "any", "average", "avg", "bought", "category", "chosen", "diff", "high", "index", "lag",
+    "last", "low", "max", "mean", "median", "min", "paid", "ref", "reference", "sd", "std", "sum", "total",
+}  # fmt: skip
 _SEPARATORS = " ._-:/|()[]"
 
 
@@ -94,7 +99,12 @@ def _further_brands(splits: list[_Split], claimed: list[tuple[_Split, str]], n_k
     spellings = defaultdict(list)
     for split in splits:
         fits = (split.marked or split.family not in marked) and (split.brand.isdigit() or not numbered)
-        if fits and split.family in families and split.column not in taken:
+        if (
+            fits
+            and _loose(split.brand) not in _SUMMARIES
+            and split.family in families
+            and split.column not in taken
+        ):
             spellings[_loose(split.brand)].append(split.brand)
     return tuple(names[0] for names in spellings.values() if 2 * len(names) >= len(families))
 
@@ -108,6 +118,14 @@ def _guess_brands(splits: list[_Split]) -> tuple[str, ...]:
     shared = [family for family, brands in families.items() if len(brands) > 1]
     best = max(shared, key=lambda f: (f[0] == "price", not f[1], len(families[f]), len(f[0])), default=None)
     return tuple(families[best]) if best else ()
+
+
+def family(stem: str, columns: Sequence[str]) -> dict[str, str]:
+    """Each brand's column of the variable `stem`, if there are at least two."""
+    found = {
+        s.brand: s.column for c in columns for s in _splits(c) if s.marked and fold(s.variable) == fold(stem)
+    }
+    return found if len(found) > 1 else {}
 
 
 def expected_column(columns: dict[str, str], brand: str) -> str:

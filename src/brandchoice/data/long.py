@@ -100,6 +100,7 @@ def _arrange(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_fo
             occasion_row=offer_start[:-1] if rows is None else rows[offer_start[:-1]],
             offer_row=rows,
             decimal=table.decimal,
+            missing=table.missing,
         ),
     )
     if rows is not None:

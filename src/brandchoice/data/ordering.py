@@ -14,6 +14,7 @@ from brandchoice.data.names import natural_key
 from brandchoice.data.numbers import numbers
 from brandchoice.data.panel import Roles
 from brandchoice.data.table import Table
+from brandchoice.data.time_codes import in_order
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ def _ordinal(column: Column, date_format: str | None) -> pl.Series:
     values = column.values
     if values.dtype.is_temporal():
         return values
+    if not date_format and (coded := in_order(column)) is not None:
+        return coded
     if not date_format and values.dtype.is_integer():
         return values
     if not date_format and not is_text(values):
@@ -111,7 +114,7 @@ def _ordinal(column: Column, date_format: str | None) -> pl.Series:
         return dates
     if text.str.contains(r"^[-+]?[0-9]{1,17}([.,][0-9]*)?([eE][-+][0-9]+)?$").to_numpy()[codes].mean() > 0.5:
         return _whole_if_possible(values.name, numbers(column))
-    return text.gather(codes)
+    return values if isinstance(values.dtype, pl.Enum) else text.gather(codes)  # an Enum states its order
 
 
 def _whole_if_possible(name: str, values: NDArray[np.float64]) -> pl.Series:

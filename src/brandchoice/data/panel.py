@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from brandchoice.data.column import MISSING
 from brandchoice.data.table import RowNumbers
 from brandchoice.errors import listing
-from brandchoice.files import PathLike
+from brandchoice.files import PathLike, protect_inputs_of
 
 Grain = Literal["offer", "occasion", "alternative"]
 
@@ -44,6 +45,7 @@ class Origin:
     decimal: str | None = None  # the decimal mark of numbers held as text
     wide_columns: dict[str, dict[str, str]] = field(default_factory=dict)  # variable to brand to column
     gaps: dict[str, str] = field(default_factory=dict)  # wide variables that lack a column, to the message
+    missing: tuple[str, ...] = MISSING  # text that stands for a missing value
     invented_occasions: bool = False  # `save` numbered the occasions, so the numbers don't settle ties
 
 
@@ -86,6 +88,8 @@ class Panel:
 
     def __post_init__(self) -> None:
         _freeze(self)
+        if self.inputs:
+            protect_inputs_of(self)
 
     def __repr__(self) -> str:
         return (
@@ -104,7 +108,7 @@ class Panel:
     @property
     def audit(self) -> pl.DataFrame:
         """What each step of `prepare` kept, dropped or filled. Empty for other panels."""
-        return pl.DataFrame(self.steps, {"step": pl.String, "count": pl.Int64}, orient="row")
+        return _WholeTable(self.steps, {"step": pl.String, "count": pl.Int64}, orient="row")
 
     def per_offer(self, grain: Grain, values: NDArray[Any]) -> NDArray[Any]:
         """Values with one entry per offer, occasion or alternative, as one per offer."""
@@ -174,6 +178,18 @@ class Panel:
         from brandchoice.data.storage import save
 
         save(self, path)
+
+
+class _WholeTable(pl.DataFrame):
+    """One that prints every row and every word."""
+
+    def __str__(self) -> str:
+        with pl.Config(tbl_rows=-1, fmt_str_lengths=1000, tbl_width_chars=1000):
+            return super().__str__()
+
+    def _repr_html_(self, *, _from_series: bool = False) -> str:
+        with pl.Config(tbl_rows=-1, fmt_str_lengths=1000):
+            return super()._repr_html_()
 
 
 def _freeze(holder: object) -> None:

@@ -5,11 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
 from brandchoice.data.storage import declarations
 from brandchoice.errors import BrandChoiceError
+
+SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 @contextmanager
@@ -29,7 +32,7 @@ class ParquetFiles:
     rows: tuple[int, ...]
     schema: pl.Schema  # one that suits all the files
     declared: dict[str, Any]
-    in_folder: bool
+    partitions: tuple[dict[str, str | None], ...]  # each file's values of the columns that its folders give
 
     @classmethod
     def at(cls, path: Path) -> "ParquetFiles":
@@ -40,7 +43,7 @@ class ParquetFiles:
             else sorted(
                 each
                 for each in path.rglob("*")
-                if each.suffix.lower() in (".parquet", ".pq")
+                if each.suffix.lower() in SUFFIXES
                 and each.is_file()
                 and not any(part.startswith((".", "_")) for part in each.relative_to(path).parts)
             )
@@ -48,9 +51,10 @@ class ParquetFiles:
         if not found or not found[0].exists():
             raise BrandChoiceError(f"There is no Parquet file at {path}. Check the path.")
         rows, empty, declared = [], pl.DataFrame(), []
-        for each in found:
+        partitions = [_partition(each.relative_to(path).parts[:-1]) for each in found]
+        for each, partition in zip(found, partitions, strict=True):
             with reading(each):
-                scan = _scan(each, path.is_dir())
+                scan = _scan(each, partition)
                 rows.append(scan.select(pl.len()).collect().item())
                 own = pl.DataFrame(schema=scan.collect_schema())
                 if len(rows) > 1 and (odd := set(own.columns) ^ set(empty.columns)):
@@ -60,7 +64,12 @@ class ParquetFiles:
         shared = declared[0] if all(each == declared[0] for each in declared) else {}
         if declared[0] and not shared:  # panels saved separately agree on their roles at most
             shared = {"roles": declared[0]["roles"]}
-        return cls(tuple(each.resolve() for each in found), tuple(rows), empty.schema, shared, path.is_dir())
+        schema = empty.schema
+        for name in partitions[0]:
+            text = pl.Series([each.get(name) for each in partitions], dtype=pl.String)
+            if schema[name] == pl.String and text.cast(pl.Int64, strict=False).cast(pl.String).equals(text):
+                schema[name] = pl.Int64()  # only where that loses nothing, so that 007 isn't 7
+        return cls(tuple(each.resolve() for each in found), tuple(rows), schema, shared, tuple(partitions))
 
     def slices(self, most_rows: int) -> Iterator[tuple[int, int, int]]:
         """(file, first row, rows)."""
@@ -70,7 +79,7 @@ class ParquetFiles:
 
     def read(self, file: int, first: int, count: int, columns: list[str]) -> pl.DataFrame:
         with reading(self.paths[file]):
-            scan = _scan(self.paths[file], self.in_folder).slice(first, count)
+            scan = _scan(self.paths[file], self.partitions[file]).slice(first, count)
             return scan.select(pl.col(_literal(name)).cast(self.schema[name]) for name in columns).collect()
 
 
@@ -79,5 +88,16 @@ def _literal(name: str) -> str:
     return f"^{pl.escape_regex(name)}$" if name == "*" or name.startswith("^") else name
 
 
-def _scan(path: Path, hive: bool) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=hive and "=" in str(path.parent))
+def _partition(folders: tuple[str, ...]) -> dict[str, str | None]:
+    """From the folders below the one that was named. Those above it say nothing about the data."""
+    pairs = (unquote(folder).split("=", 1) for folder in folders if "=" in folder)
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+
+
+def _scan(path: Path, partition: dict[str, str | None]) -> pl.LazyFrame:
+    """A file's own column is never replaced by a folder's."""
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    own = scan.collect_schema().names()
+    return scan.with_columns(
+        pl.lit(value, pl.String).alias(name) for name, value in partition.items() if name not in own
+    )

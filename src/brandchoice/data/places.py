@@ -1,11 +1,15 @@
 """Messages that point at occasions."""
 
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from brandchoice.data.arrays import Index, changes, owner
+from brandchoice.data.arrays import Index, Mask, changes, owner
+from brandchoice.data.column import Column
+from brandchoice.data.dates import dates_if_any
 from brandchoice.data.ordering import wording
 from brandchoice.errors import BrandChoiceError
 
@@ -13,6 +17,9 @@ if TYPE_CHECKING:
     from brandchoice.data.panel import Panel
 
 _SHOWN = 3
+_TIME_NAME = (
+    r"(?i)(.*[_. ])?(date|datum|day|week|month|time|timestamp|period|trip|occasion)([_. ](id|no|number))?"
+)
 
 
 def place(panel: "Panel", occasion: int) -> str:
@@ -60,6 +67,55 @@ def unordered(panel: "Panel") -> Index:
     return np.flatnonzero(tied)
 
 
+def _within_households(panel: "Panel", values: pl.Series) -> tuple[Mask, Mask]:
+    """Which occasions have a higher value than the household's previous one, and which a lower."""
+    numbers = values.to_physical().cast(pl.Float64).to_numpy()
+    steps = np.diff(numbers, prepend=numbers[:1])
+    steps[panel.household_start[:-1]] = 0
+    return steps > 0, steps < 0
+
+
+def _refuse_contradictions(panel: "Panel") -> None:
+    """An `occasion` that counts each household's purchases must run the same way as `time`."""
+    roles, start = panel.roles, panel.household_start[:-1]
+    if not (roles.time and roles.occasion) or panel.origin.invented_occasions:
+        return
+    labels = panel.occasions[roles.occasion]
+    if labels.dtype.is_integer() and (falls := _within_households(panel, labels)[1]).any():
+        numbers = labels.cast(pl.Int64).to_numpy()
+        spans = np.maximum.reduceat(numbers, start) - np.minimum.reduceat(numbers, start) + 1
+        if np.mean(spans == np.diff(panel.household_start)) > 0.9:
+            refuse_occasions(
+                panel,
+                np.flatnonzero(falls),
+                f"a later `{roles.time}` but a lower `{roles.occasion}` than the household's previous one",
+                "One of the two is wrong, or the time starts again each year. Correct it, or pass "
+                "only the other.",
+            )
+
+
+def _refuse_unnamed_times(panel: "Panel") -> None:
+    """Where rows give the order, no column of times may run against them."""
+    if panel.roles.time or (panel.roles.occasion and not panel.origin.invented_occasions):
+        return
+    for values in panel.occasions.get_columns():
+        named = re.fullmatch(_TIME_NAME, values.name)
+        if values.dtype == pl.String:
+            looks = values.head(1).str.contains(r"[0-9]+[-/.][0-9A-Za-z]+[-/.][0-9]+").any()
+            with suppress(BrandChoiceError):
+                dates = dates_if_any(Column(values, str)) if named or looks else None
+                values = values if dates is None else dates.alias(values.name)
+        if isinstance(values.dtype, pl.Date | pl.Datetime) or (named and values.dtype.is_numeric()):
+            rises, falls = _within_households(panel, values)
+            if falls.sum() > (rises.sum() if values.dtype.is_numeric() else 0):  # weeks may start again
+                refuse_occasions(
+                    panel,
+                    np.flatnonzero(falls),
+                    f"an earlier `{values.name}` than the row before",
+                    f'History terms need the true order. Pass time="{values.name}", or `occasion`.',
+                )
+
+
 def require_order(panel: "Panel") -> None:
     refuse_occasions(
         panel,
@@ -67,3 +123,5 @@ def require_order(panel: "Panel") -> None:
         "an order that can't be told from that of the household's previous purchase",
         "History terms need the order. Pass `occasion`, a column that numbers each household's purchases.",
     )
+    _refuse_contradictions(panel)
+    _refuse_unnamed_times(panel)

@@ -1,19 +1,24 @@
 """`read`: from a file or a frame to a checked Panel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from itertools import combinations, compress
 from typing import Protocol
 
+import polars as pl
+
 from brandchoice.data.alternatives import attribute_table, declared_alternatives
+from brandchoice.data.headers import family
 from brandchoice.data.long import read_long
-from brandchoice.data.names import find, fold, match
+from brandchoice.data.names import find, fold, label, match
+from brandchoice.data.numbers import YES_NO
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.data.selection import offered
 from brandchoice.data.sources import load
 from brandchoice.data.table import Table
 from brandchoice.data.wide import read_wide
 from brandchoice.errors import BrandChoiceError, listing
+from brandchoice.machine import within_memory
 
 ROLE_NAMES = tuple(role.name for role in fields(Roles))
 _MAY_SHARE_A_COLUMN = ({"occasion", "time"}, {"household", "occasion"})
@@ -27,6 +32,7 @@ class Fitted(Protocol):
     def alternatives(self) -> tuple[str, ...]: ...
 
 
+@within_memory
 def read(
     source: object,
     *,
@@ -38,7 +44,7 @@ def read(
     available: str | None = None,
     weight: str | None = None,
     attributes: object = None,
-    alternatives: Iterable[object] | None = None,
+    alternatives: Iterable[object] | Mapping[object, object] | None = None,
     date_format: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -47,17 +53,19 @@ def read(
     """Reads purchase data and checks it.
 
     Args:
-        source: A path (CSV, TSV, gzip, Parquet, xlsx, Stata), a pandas or polars frame, a dict of columns,
-            or `example:NAME`. Examples and saved panels need no other argument.
+        source: A path (text, gzip, zip, Parquet, Arrow, xlsx, Stata, SPSS, SAS), a pandas or polars frame, a
+            dict of columns, or `example:NAME`. Examples and saved panels need no other argument.
         household: The column of household ids.
-        choice: The chosen brand's name or, in long data, a flag. Leave it out for data to predict on.
+        choice: The chosen brand's name or, in long data, a flag; in wide data, perhaps the stem of one
+            flag per brand. Leave it out for data to predict on.
         occasion: The column that numbers a household's purchases.
         alternative: The column of brand names. Giving it means long layout.
         time: A date or a week number. It orders purchases before `occasion` does.
         available: A flag that is 0 where a brand wasn't on offer. In wide data, the columns' common stem.
         weight: The column of occasion weights.
         attributes: A path, frame or dict of columns with one row per alternative.
-        alternatives: The alternatives in order, the base first. By default, in natural order of name.
+        alternatives: The alternatives in order, the base first. By default, in natural order of name. A dict
+            also gives the name of each code that the data uses for them.
         date_format: How dates are written, such as `%d/%m/%Y`, where the data doesn't show it.
         decimal: The decimal mark, `.` or `,`, where the data doesn't show it.
         sheet: The name of a workbook's sheet.
@@ -86,6 +94,11 @@ def read(
     roles = roles_in(
         table.frame.columns, {role: name for role, name in known.items() if role not in stated} | named
     )
+    if isinstance(alternatives, Mapping):
+        table, alternatives = (
+            _with_names(table, roles, alternatives),
+            list(dict.fromkeys(alternatives.values())),
+        )
     order = declared.get("alternatives") if alternatives is None else alternatives
     if like and order is None and not (roles.choice or roles.alternative):
         order = like.alternatives  # with no choices to go by, they would be guessed from the header
@@ -106,6 +119,19 @@ def read(
     return panel if attributes is None else _with_attributes(panel, attributes, decimal)
 
 
+def _with_names(table: Table, roles: Roles, names: Mapping[object, object]) -> Table:
+    """The codes of brands as their names: in the choice, unless that is a flag, and in `alternative`."""
+    frame, spelt = table.frame, {fold(code): label(name) for code, name in names.items()}
+    for name in filter(lambda each: each in frame.columns, (roles.alternative, roles.choice)):
+        codes, levels = table.column(str(name)).categories()
+        if name == roles.choice and roles.alternative and set(map(fold, levels)) <= {"0", "1", *YES_NO}:
+            continue
+        frame = frame.with_columns(
+            pl.Series(name, [spelt.get(fold(each), each) for each in levels]).gather(codes)
+        )
+    return replace(table, frame=frame)
+
+
 def _present(table: Table, roles: dict[str, str], long: bool) -> dict[str, str]:
     """New data may lack a fit's choice column. In wide data, `available` is part of several names."""
     columns = table.frame.columns
@@ -117,7 +143,11 @@ def _present(table: Table, roles: dict[str, str], long: bool) -> dict[str, str]:
                 f"The fit's data had `{name}` as its `{role}`, but this data has no such column: it has "
                 f"{listing(columns, 12)}. Add the column, name another{way_out}."
             )
-    return {role: name for role, name in roles.items() if role != "choice" or match(name, columns)}
+    return {
+        role: name
+        for role, name in roles.items()
+        if role != "choice" or match(name, columns) or (not long and family(name, columns))
+    }
 
 
 def roles_in(columns: list[str], named: dict[str, str | None]) -> Roles:
@@ -128,6 +158,11 @@ def roles_in(columns: list[str], named: dict[str, str | None]) -> Roles:
         )
     # In wide data `available` is the stem of several columns.
     stem = None if named.get("alternative") else named.pop("available", None)
+    choice = named.get("choice")
+    flagged = (
+        choice and not named.get("alternative") and not match(choice, columns) and family(choice, columns)
+    )
+    columns = [*columns, *([str(choice)] if flagged else [])]
     found = {role: find("column", name, columns) for role, name in named.items() if name is not None}
     for (role, name), (other, other_name) in combinations(found.items(), 2):
         if name == other_name and {role, other} not in _MAY_SHARE_A_COLUMN:

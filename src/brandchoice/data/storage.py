@@ -79,8 +79,8 @@ def save(panel: Panel, path: PathLike) -> None:
         panel.origin.invented_occasions or not panel.roles.occasion,
         panel.steps,
     )
-    with atomic_output(path, panel.inputs) as scratch:
-        to_frame(panel).write_parquet(scratch, metadata={_KEY: msgspec.json.encode(description).decode()})
+    with atomic_output(path, panel.inputs) as scratch, scratch.open("wb") as file:
+        to_frame(panel).write_parquet(file, metadata={_KEY: msgspec.json.encode(description).decode()})
 
 
 def declarations(metadata: dict[str, str]) -> dict[str, Any]:

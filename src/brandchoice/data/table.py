@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from brandchoice.data.arrays import Index, Mask, frame_of
-from brandchoice.data.column import Column
+from brandchoice.data.column import MISSING, Column
 from brandchoice.data.names import fold, label
 from brandchoice.errors import BrandChoiceError, listing
 
+_LABEL_ROWS = 4
 HEAD_ROWS = 100  # how far down a header is looked for
 
 
@@ -36,9 +37,15 @@ class Table:
     decimal: str | None = None
     inputs: tuple[Path, ...] = ()
     declared: dict[str, Any] = field(default_factory=dict)  # what an example or panel file says of itself
+    missing: tuple[str, ...] = MISSING
 
     def column(self, name: str) -> Column:
-        return Column(self.frame.get_column(name), lambda i: f"Column `{name}`, {self.row(i)}", self.decimal)
+        return Column(
+            self.frame.get_column(name),
+            lambda i: f"Column `{name}`, {self.row(i)}",
+            self.decimal,
+            self.missing,
+        )
 
     def others(self, names: Collection[str]) -> pl.DataFrame:
         """The columns but for those named."""
@@ -55,6 +62,7 @@ def make_table(
     named = [c if c.name == name else c.alias(name) for name, c in zip(names, columns, strict=True) if name]
     if not named:
         raise BrandChoiceError("The table is empty: it has no named columns.")
+    named = list(map(_ordinary, named))
     frame, kept = pl.DataFrame(named), None
     # One full column of numbers shows that every row holds data.
     if all(column.dtype == pl.String or column.has_nulls() for column in named):
@@ -65,6 +73,33 @@ def make_table(
     if not frame.height:
         raise BrandChoiceError(f"The table has a header ({listing(frame.columns)}) but no rows of data.")
     return Table(frame, RowNumbers(first_row, kept), decimal)
+
+
+def _ordinary(column: pl.Series) -> pl.Series:
+    """Decimals and 128-bit integers, which NumPy lacks, as types that lose none of an id's digits."""
+    dtype = column.dtype
+    if isinstance(dtype, pl.Decimal) and dtype.scale:
+        return column.cast(pl.Float64)
+    if not (dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128)):
+        return column
+    whole = column.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == column.null_count() else column.cast(pl.String)
+
+
+def refuse_label_rows(table: Table) -> None:
+    """Survey tools put each question's wording under the header, where it would pass for a household."""
+    head = table.frame.head(_LABEL_ROWS + 20)
+    text = [column for column in head.get_columns() if column.dtype == pl.String]
+    if head.height < 2 * _LABEL_ROWS or len(text) < head.width:
+        return
+    numeric = np.array([column.str.contains(r"^\s*-?[0-9.,]+\s*$").fill_null(True) for column in text])
+    usually = numeric[:, _LABEL_ROWS:].all(axis=1) & np.array([c[_LABEL_ROWS:].count() > 0 for c in text])
+    if usually.sum() > 1 and not numeric[usually, 0].any():
+        column = text[int(usually.argmax())]
+        raise BrandChoiceError(
+            f"Its {table.row(0)} holds labels, such as `{column[0][:40]}` under `{column.name}`, where "
+            "later rows hold numbers. Remove the rows of labels under the header."
+        )
 
 
 def _filler_rows(columns: list[pl.Series]) -> Mask:

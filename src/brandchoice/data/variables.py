@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from brandchoice.data.column import Column, is_text
 from brandchoice.data.names import find, fold, match
 from brandchoice.data.numbers import numbers_if_any
 from brandchoice.data.panel import Grain, Panel, Variable
-from brandchoice.data.selection import offered
-from brandchoice.errors import BrandChoiceError
+from brandchoice.data.places import refuse_occasions
+from brandchoice.data.selection import chosen_offers, offered
+from brandchoice.errors import BrandChoiceError, listing
 
 PRICE_NAME = "(?i)price|cost"
 _MANY_LEVELS = 20
+_SURE_SALES = 3
 
 
 def _grains(panel: Panel) -> dict[str, Grain]:
@@ -49,15 +52,49 @@ def variable(panel: Panel, name: str, category: bool) -> Variable:
     grain = grains[found]
     if grain != "alternative":
         frame = panel.offers if grain == "offer" else panel.occasions
-        column = Column(frame[found], _locator(panel, found, grain), panel.origin.decimal)
+        column = Column(
+            frame[found], _locator(panel, found, grain), panel.origin.decimal, panel.origin.missing
+        )
         return _checked(name, grain, column, category)
     # An alternative that is never on offer needs no attributes.
     present = np.flatnonzero(offered(panel))
-    column = Column(panel.attributes[found], lambda j: f"Attribute `{found}` of `{panel.alternatives[j]}`")
+    column = Column(
+        panel.attributes[found],
+        lambda j: f"Attribute `{found}` of `{panel.alternatives[j]}`",
+        missing=panel.origin.missing,
+    )
     checked = _checked(name, grain, column.take(present), category)
     values: NDArray[Any] = np.zeros(len(panel.alternatives), dtype=checked.values.dtype)
     values[present] = checked.values
     return Variable(name, grain, values, checked.levels)
+
+
+def refuse_placeholder_prices(panel: Panel, prices: Variable) -> None:
+    """A brand that is free is bought. One that never is at 0 had no price, or wasn't on offer."""
+    if (
+        prices.grain != "offer"
+        or prices.levels
+        or not re.search(PRICE_NAME, prices.name)
+        or prices.values.all()
+    ):
+        return
+    count, zero = len(panel.alternatives), prices.values == 0
+    zeros, bought, priced = (
+        np.bincount(panel.offer_alternative[mask], minlength=count)
+        for mask in (zero, zero & chosen_offers(panel), ~zero)
+    )
+    odd = (bought == 0) & (zeros > 0) & (priced > 0)
+    # Were a price of 0 no draw at all, chance alone would have sold this many.
+    expected = zeros * np.bincount(np.asarray(panel.choice), minlength=count) / np.maximum(priced, 1)
+    if expected[odd].sum() >= _SURE_SALES and not np.isin(prices.values, (0, 1)).all():
+        where = np.unique(owner(panel.offer_start, np.flatnonzero(zero & odd[panel.offer_alternative])))
+        refuse_occasions(
+            panel,
+            where,
+            f"a `{prices.name}` of 0 for {listing(compress(panel.alternatives, odd))}, never then bought",
+            "Such zeros stand for no price, and would distort its effect. Fill them in, or mark those "
+            "brands as not on offer with `available`.",
+        )
 
 
 def _find(panel: Panel, name: str) -> str:

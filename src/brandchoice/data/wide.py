@@ -1,5 +1,6 @@
 """The wide layout: one row per occasion, one column per variable and alternative."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from brandchoice.data.alternatives import brands_in, check_count, positions, refuse_unseen
 from brandchoice.data.arrays import Index, Mask, bounds, changes, frame_of, take
 from brandchoice.data.column import recode
-from brandchoice.data.headers import Headers, expected_column, parse_headers
+from brandchoice.data.headers import Headers, expected_column, family, parse_headers
 from brandchoice.data.names import find, natural_key
 from brandchoice.data.numbers import flags
 from brandchoice.data.ordering import Ordering, order_rows
@@ -27,6 +28,8 @@ _MAYBE_LONG = "If the data has a row per occasion and brand, pass `alternative`,
 
 
 def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_format: str | None) -> Panel:
+    if roles.choice and roles.choice not in table.frame.columns:
+        table = _with_choice_from_flags(table, roles.choice)
     choice, names, headers = _brands(table, roles, listed)
     n, n_brands = table.frame.height, len(names)
     rows = order_rows(table, roles, None, date_format)
@@ -56,10 +59,41 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
         offers=frame_of(stacked, n * n_brands),
         attributes=pl.DataFrame(height=n_brands),
         roles=roles,
-        origin=Origin("wide", table.row, np.arange(n)[order], None, table.decimal, complete, gaps),
+        origin=Origin(
+            "wide", table.row, np.arange(n)[order], None, table.decimal, complete, gaps, table.missing
+        ),
     )
     _refuse_repeats(panel, table, rows)
     return panel if available is None else keep_offers(panel, available[order].ravel())
+
+
+def _with_choice_from_flags(table: Table, stem: str) -> Table:
+    """`bought1`, `bought2` and so on, of which each row has one set, as one column of names."""
+    columns = family(stem, table.frame.columns)
+    bought = np.column_stack([flags(table.column(name)) for name in columns.values()])
+    first = table.column(next(iter(columns.values())))
+    first.refuse(
+        bought.sum(axis=1) != 1, f"is on a row where not exactly one of {listing(columns.values())} is set."
+    )
+    choice = pl.Series(stem, list(columns)).gather(bought.argmax(axis=1))
+    return replace(table, frame=table.others(columns.values()).with_columns(choice))
+
+
+def _refuse_codes(table: Table, roles: Roles, chosen: tuple[str, ...]) -> None:
+    """Numbers for choices, where the columns name the brands."""
+    named = parse_headers(tuple(c for c in table.frame.columns if c not in roles.columns), ())
+    brands = named.new_brands
+    if (
+        len(brands) >= len(chosen) > 1
+        and all(code.isdigit() for code in chosen)
+        and len(named.variables)
+        and not set(brands) & set(chosen)
+    ):
+        example = dict(zip(map(int, chosen), brands, strict=False))
+        raise BrandChoiceError(
+            f"The values of `{roles.choice}` ({listing(chosen)}) match no header. The headers name "
+            f"{listing(brands)}. Say which is which, as in alternatives={example}."
+        )
 
 
 def _brands(
@@ -68,6 +102,8 @@ def _brands(
     """Each row's choice, all the alternatives, and their columns."""
     codes, chosen = brands_in(table.column(roles.choice)) if roles.choice else (None, ())
     headers = parse_headers(tuple(c for c in table.frame.columns if c not in roles.columns), listed or chosen)
+    if not (listed or headers.variables):
+        _refuse_codes(table, roles, chosen)
     names = listed or tuple(sorted((*chosen, *headers.new_brands), key=natural_key))
     new = positions(chosen, names)
     refuse_unseen([name for name, i in zip(chosen, new, strict=True) if i < 0], names)

@@ -1,10 +1,12 @@
 """Refuses models that the data can't identify, and names the cause."""
 
+import re
 from itertools import compress
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats
+from brandchoice.data.variables import PRICE_NAME
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.households import Tally
 from brandchoice.estimation.optimality import flat_directions
@@ -52,6 +54,8 @@ def check_rank(design: Design, sums: Evaluation) -> None:
             raise BrandChoiceError(f"`{name}` can't be estimated: that brand never has a rival on offer.")
         history = getattr(design.feature_at(int(at)), "history", None)
         fix = f"Interact it with something that varies, such as `{name}:price` or `{name}:brand`."
+        if re.search(PRICE_NAME, name):
+            fix = "Each brand needs its own price there, and not the one that was paid."
         raise BrandChoiceError(
             f"`{name}` is the same for every brand on each occasion, so it cancels out of the choice. "
             + ("The households' histories are too short or too even for it. Drop it." if history else fix)

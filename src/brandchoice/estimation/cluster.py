@@ -6,6 +6,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -23,6 +24,7 @@ from brandchoice.models.likelihood import Likelihood
 from brandchoice.terms.survey import Survey
 
 PATIENCE = 5.0  # seconds to wait for a scheduler, or for a first worker
+WORKER_SHARE = 0.5  # of a worker's memory limit; by default Dask spills at 0.7 and pauses at 0.8
 
 # On a worker: its holdings, by fit and share. Keeping them outside Dask's store stops it moving them.
 _held: dict[tuple[str, int], Holding] = {}
@@ -61,6 +63,8 @@ def _serve(key: tuple[str, int], request: bytes, source: bytes | None) -> tuple[
         if source is None:
             return None
         data, specification = pickle.loads(source)
+        if isinstance(data, Dataset) and (limit := worker.memory_manager.memory_limit):
+            data = replace(data, memory=min(data.memory, WORKER_SHARE * limit))
         _held[key] = Holding(data, specification, Threads(worker.state.nthreads), stop_if_finished)
     return worker.address, pickle.loads(request)(_held[key])
 
@@ -123,16 +127,19 @@ class Cluster:
                 request,
                 source,
                 workers=[self.homes[k]],
-                allow_other_workers=True,
                 pure=False,
             )
 
-    def _result(self, future: Any) -> Any:
+    def _result(self, k: int, future: Any, request: bytes) -> Any:
+        """A share waits for its own worker, however busy, and moves only if that one is gone."""
         while True:
             try:
                 return future.result(timeout=1.0)
             except TimeoutError:
-                self._workers()
+                if self.homes[k] not in (workers := self._workers()):
+                    future.cancel()
+                    self.homes[k] = min(workers, key=self.homes.count)
+                    future = self._submit(k, request, True)
                 self.tick()
             except BrandChoiceError:
                 raise
@@ -150,7 +157,7 @@ class Cluster:
                 k: self._submit(k, request, with_source) for k in range(len(self.homes)) if k not in answers
             }
             for k, future in futures.items():
-                if (answer := self._result(future)) is not None:
+                if (answer := self._result(k, future, request)) is not None:
                     self.homes[k], answers[k] = answer
         return [answers[k] for k in range(len(self.homes))]
 

@@ -28,6 +28,7 @@ from brandchoice.estimation.result import Curve, Fit
 from brandchoice.estimation.search import Findings, search
 from brandchoice.estimation.specification import Specification
 from brandchoice.estimation.spreads import spread_intervals
+from brandchoice.machine import refuse_forked, within_memory
 from brandchoice.models.logit import Logit
 from brandchoice.models.mixed_likelihood import MixedLogit
 from brandchoice.models.model import Model
@@ -65,6 +66,7 @@ def fit(
     return fit_specification(panel, specification, flag("prove", prove), threads, client)
 
 
+@within_memory
 def fit_specification(
     data: Panel | Dataset,
     specification: Specification,
@@ -90,6 +92,7 @@ def open_problem(
     client: Any = None,
 ) -> Iterator[Problem]:
     """The specification's likelihood on the data, ready to evaluate. `like` lends a fit's coding."""
+    refuse_forked()
     if not isinstance(data, Panel | Dataset):
         raise BrandChoiceError("Give a panel, as made by `bc.read(data, household=..., choice=...)`.")
     if isinstance(data, Panel) and data.choice is None:

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from brandchoice.data.dataset import Dataset, Groups, physical_memory
+from brandchoice.data.dataset import Dataset, Groups
 from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel
 from brandchoice.data.shelf import Shelf
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.households import Task, Threads, add_in_order
 from brandchoice.estimation.specification import Specification
+from brandchoice.machine import memory_limit
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.features import needs_of
@@ -95,8 +96,9 @@ class Holding:
 def _check_memory(panel: Panel, likelihood: Likelihood) -> None:
     offers = len(panel.offer_alternative)
     columns = len(likelihood.design.features)
-    if (needed := 8 * offers * (columns + 1)) > 0.8 * (memory := physical_memory()):
+    if (needed := 8 * offers * (columns + 1)) > 0.7 * (memory := memory_limit()):
         raise BrandChoiceError(
-            f"{columns:,} columns for {offers:,} offers need {needed / 1e9:.0f} GB, and this machine has "
-            f"{memory / 1e9:.0f} GB. Use fewer terms, or save the data as Parquet and fit it with `bc.scan`."
+            f"{columns:,} columns for {offers:,} offers need {needed / 1e9:.1f} GB, and there are "
+            f"{memory / 1e9:.1f} GB here. Use fewer terms, or save the data as Parquet and fit it "
+            "with `bc.scan`."
         )

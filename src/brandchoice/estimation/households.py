@@ -1,8 +1,5 @@
 """Summing a task over chunks of households, on threads."""
 
-import ctypes
-import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from brandchoice.arrays import Floats
 from brandchoice.data.footprint import Footprint
+from brandchoice.machine import cores
 from brandchoice.terms.chunk import Chunk
 
 Task = Callable[[Chunk], Any]  # returns something that can be added with +
@@ -25,15 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@cache
-def _keep_scratch_memory() -> None:
-    """Stops glibc handing each chunk's scratch arrays back to the system, because paging them in again
-    takes as long as the sums. These are the values that its own thresholds can grow to."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
-        mallopt(-1, 64 << 20)  # M_TRIM_THRESHOLD
-
-
+_cores = cache(cores)
 _blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
 _limiting_blas = threading.Lock()
 
@@ -59,9 +49,7 @@ class Threads:
     """An ordered map that looks only a little ahead, so that it holds few results and stops at once."""
 
     def __init__(self, count: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.count = count or cores or 1
-        _keep_scratch_memory()
+        self.count = count or _cores()
         self._pool = ThreadPoolExecutor(self.count, "brandchoice")
         self._settings = ExitStack()
 

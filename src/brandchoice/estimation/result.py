@@ -18,6 +18,7 @@ from brandchoice.estimation.specification import Specification
 from brandchoice.files import PathLike
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.models.nested import Nested
+from brandchoice.printing import printable
 from brandchoice.terms.survey import Survey
 
 if TYPE_CHECKING:
@@ -297,7 +298,9 @@ class Fit:
     def __maketables_depvar__(self) -> str:
         return self.roles.choice or "choice"
 
-    __maketables_default_stat_keys__ = ("N", "ll", "aic", "bic")
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "ll", "aic", "bic"]
 
     def to_dict(self) -> dict[str, Any]:
         from brandchoice.report.records import fit_record
@@ -307,4 +310,4 @@ class Fit:
     def __repr__(self) -> str:
         from brandchoice.report.summary import summary
 
-        return summary(self)
+        return printable(summary(self))

@@ -3,19 +3,48 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
 from typing import Any, TypeVar
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted((each for each in files(__package__).iterdir() if each.name.endswith(".py")), key=str)
+    return sha256(b"".join(each.read_bytes() for each in sources)).hexdigest()
+
+
+class _Cache(FunctionCache):
+    """numba's own notices a change only in a kernel's own file, and lets a damaged file raise."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return (*super()._index_key(signature, codegen), _source_digest())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Function:
     """A loop that releases the GIL and may reorder sums, but still honours NaN and infinity."""
     compiled = njit(function, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.result import Fit
+from brandchoice.printing import printable
 from brandchoice.report.tables import latex_table, markdown_table, number, text_table
 
 MEASURES = {
@@ -61,7 +62,9 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         return {name: fit.to_dict() for name, fit in self.fits.items()}
 
-    __repr__ = text
+    def __repr__(self) -> str:
+        return printable(self.text())
+
     _repr_markdown_ = markdown
 
 

@@ -1,11 +1,12 @@
 """Tables as files."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from brandchoice.errors import BrandChoiceError
-from brandchoice.files import PathLike, atomic_output
+from brandchoice.files import PathLike, atomic_output, inputs_in_use
 
 FORMATS = (".csv", ".parquet", ".xlsx")
 SHEET_ROWS = 1_048_575
@@ -13,19 +14,23 @@ _FORMULA_START = r"^(\s*[=+@\-]|[\t\r])"
 
 
 def write_table(table: pl.DataFrame, path: PathLike) -> None:
-    """Saves a table as .csv, .parquet or .xlsx. Text never becomes a spreadsheet formula."""
+    """Saves a table as .csv, .parquet or .xlsx. Text never becomes a spreadsheet formula, and a file that
+    a panel in use was read from is never replaced."""
+    if not isinstance(table, pl.DataFrame):
+        raise BrandChoiceError("Give a table, such as `fit.tidy()` or `result.totals`.")
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise BrandChoiceError(f"Can't save a table as {path}. End the name in {', '.join(FORMATS)}.")
     if suffix == ".xlsx" and len(table) > SHEET_ROWS:
         raise BrandChoiceError(f"{len(table):,} rows don't fit in a sheet. Use .csv or .parquet.")
-    with atomic_output(path) as scratch:
+    # Given a name, a writer that is interrupted could make the file again after it was removed.
+    with atomic_output(path, inputs_in_use()) as scratch, scratch.open("wb") as file:
         if suffix == ".parquet":
-            table.write_parquet(scratch)
+            table.write_parquet(file)
         elif suffix == ".csv":
-            _defused(table).write_csv(scratch)
+            _defused(table).write_csv(file)
         else:
-            _write_workbook(table, scratch)
+            _write_workbook(table, file)
 
 
 def _defused(table: pl.DataFrame) -> pl.DataFrame:
@@ -36,11 +41,18 @@ def _defused(table: pl.DataFrame) -> pl.DataFrame:
     return safe.rename(dict(zip(table.columns, names, strict=True)))
 
 
-def _write_workbook(table: pl.DataFrame, path: Path) -> None:
+def _write_workbook(table: pl.DataFrame, file: BinaryIO) -> None:
     from xlsxwriter import Workbook
 
     options = {"nan_inf_to_errors": True, "default_date_format": "yyyy-mm-dd", "remove_timezone": True}
-    with path.open("wb") as file, Workbook(file, options) as book:
+    # A spreadsheet keeps 15 digits, so longer ids would merge.
+    long = [
+        c.name
+        for c in table.get_columns()
+        if c.dtype.is_integer() and (c.cast(pl.Float64).abs() >= 1e15).any()
+    ]
+    table = table.with_columns(table[name].cast(pl.String) for name in long)
+    with Workbook(file, options | {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         for row, cells in enumerate([table.columns, *table.iter_rows()]):
             for column, cell in enumerate(cells):

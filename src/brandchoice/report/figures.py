@@ -1,5 +1,7 @@
 """The look that all plots share, and saving them. Figures never touch pyplot's global state."""
 
+import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,12 +9,14 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike, atomic_output
 
 BLUE, ORANGE, GREEN, GREY = "#1f5fa8", "#d9661f", "#2e8b57", "#6b7280"
 FORMATS = (".png", ".svg", ".pdf")
+_CONTROL = re.compile(r"[\0-\x09\x0b-\x1f\ufffe\uffff]")
 
 _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
@@ -31,6 +35,15 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows figures by itself only once pyplot has been used."""
+        image = io.BytesIO()
+        with styled():
+            self.savefig(image, format="png")
+        return image.getvalue()
+
+
 @contextmanager
 def drawing(
     width: float, height: float, path: PathLike | None = None, inputs: Iterable[PathLike] = ()
@@ -39,8 +52,10 @@ def drawing(
     if path is not None:
         check_format(path)
     with styled():
-        figure = Figure((width, height), layout="constrained")
+        figure = _Figure((width, height), layout="constrained")
         yield figure
+        for text in figure.findobj(Text):  # SVG can't hold a control character
+            text.set_text(_CONTROL.sub(" ", text.get_text()))
         if path is not None:
             with atomic_output(path, inputs) as scratch:
                 figure.savefig(scratch, dpi=130, format=Path(path).suffix[1:].lower())

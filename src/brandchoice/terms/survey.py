@@ -1,5 +1,6 @@
 """What a formula needs to know about the data before it can be coded. It is saved with a fit."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 from brandchoice.data.arrays import ranges
 from brandchoice.data.names import fold, match, natural_key
 from brandchoice.data.panel import Variable
+from brandchoice.data.variables import PRICE_NAME, refuse_placeholder_prices
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.grid import Grid, Sample
 
@@ -103,6 +105,9 @@ def take_survey(sample: Sample, needs: Needs) -> Survey:
     grains = {name: _true_grain(sample, sample.variable(name)) for name in {*needs.multiplied, *coded}}
     warmup = ranges(sample.span[:, 0], sample.span[:, 1])
     assert panel.choice is not None
+    for name in set(needs.columns) - set(coded):
+        if match(name, panel.offers.columns) and re.search(PRICE_NAME, name):
+            refuse_placeholder_prices(panel, sample.variable(name))
     weights = None if panel.weight is None else panel.weight[warmup]
     starts = {name: _common_start(sample, name) for name in needs.starts}
     return Survey(

@@ -8,82 +8,140 @@ from typing import Any
 
 import polars as pl
 
-from brandchoice.data.names import fold
+from brandchoice.data.names import find, fold, label
 from brandchoice.data.panel import Panel
 from brandchoice.data.reading import read
-from brandchoice.data.receipts import shelves
-from brandchoice.data.receipts.lines import OTHER, Audit, category, category_lines, occasions, ranked_names
-from brandchoice.data.receipts.recipe import Recipe, read_recipe
-from brandchoice.data.receipts.tables import Source
+from brandchoice.data.receipts.absences import closed_weeks
+from brandchoice.data.receipts.audit import Audit
+from brandchoice.data.receipts.lines import (
+    OTHER,
+    category_lines,
+    in_sequence,
+    occasions,
+    ranked_names,
+    ranking_lines,
+)
+from brandchoice.data.receipts.prices import price_grid, with_weights
+from brandchoice.data.receipts.products import category
+from brandchoice.data.receipts.recipe import Households, Recipe, read_recipe
+from brandchoice.data.receipts.shelves import Shelf, promotion_flags
+from brandchoice.data.receipts.tables import Source, explained, matched
+from brandchoice.data.receipts.weeks import is_daily, week_of
 from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike
+from brandchoice.machine import refuse_forked, within_memory
 
 _OWN_COLUMNS = ("household", "occasion", "week", "store", "alternative", "chosen", "price", "price_filled")
 MOST_OFFERS = 500_000_000
 
 
+@within_memory
 def prepare(recipe: PathLike | Mapping[str, Any], data: PathLike | None = None) -> Panel:
     """Builds a panel from receipts. `panel.audit` lists what each step dropped or filled.
 
     `recipe` is a TOML file, or the same as a dict. Its file names are relative to the folder `data`,
     which by default is the recipe's own.
     """
+    refuse_forked()
     files = [Path(recipe).expanduser()] if isinstance(recipe, str | os.PathLike) else []
     folder = Path(data).expanduser() if data is not None else files[0].parent if files else Path()
     checked = read_recipe(files[0] if files else recipe)
-    try:
+    with explained():
         panel = _prepare(checked, folder)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        cause = str(error).splitlines()[0]
-        raise BrandChoiceError(
-            f"A table is damaged, or a column isn't of the kind it should be: {cause}"
-        ) from error
-    sections = (checked.receipts, checked.products, checked.prices, checked.promotions)
+    sections = (checked.receipts, checked.products, checked.households, *checked.shelves)
     files += [folder / section.file for section in sections if section]
     return replace(panel, inputs=tuple(path.resolve() for path in files))
 
 
 def _prepare(recipe: Recipe, folder: Path) -> Panel:
-    def source(section: Any, *more: str | None) -> Source:
-        return Source.open(folder / section.file, [section.product, *more], recipe.decimal)
+    def source(section: Any, *ids: str | None) -> Source:
+        return Source.open(folder / section.file, ids, recipe.decimal)
 
-    audit, receipts, promotions = Audit(), recipe.receipts, recipe.promotions
-    flags = list(promotions.flags) if promotions else []
-    if clash := [name for name in flags if fold(name) in _OWN_COLUMNS]:
-        raise BrandChoiceError(f"A promotion flag can't be called `{clash[0]}`. Choose another name.")
-    products = category(source(recipe.products, *recipe.alternatives.by, *recipe.products.keep), recipe)
-    till = source(receipts, receipts.household, receipts.store, receipts.basket)
-    lines = category_lines(till, receipts, products, audit).join(
-        products.select("product", "name"), "product"
+    audit, receipts, promotions, grouping = Audit(), recipe.receipts, recipe.promotions, recipe.alternatives
+    flags, traits = (
+        list(promotions.flags) if promotions else [],
+        recipe.households.columns if recipe.households else [],
     )
-    if promotions:
-        promoted = source(promotions, promotions.store)
-        lines = shelves.covered(lines, promoted, promotions, receipts, audit)
+    taken = [*_OWN_COLUMNS, *map(fold, flags + traits)]
+    if clash := [name for name in flags + traits if taken.count(fold(name)) > 1]:
+        raise BrandChoiceError(
+            f"A promotion flag or household column can't be called `{clash[0]}`. Choose another name."
+        )
+    items = recipe.products
+    goods = category(source(items, items.product, *grouping.by, *items.keep), recipe)
+    till = source(receipts, receipts.product, receipts.household, receipts.store, receipts.basket)
+    lines = category_lines(till, receipts, goods, audit)
+    shelves = [Shelf(source(each, each.product, each.store), each, receipts) for each in recipe.shelves]
+    shelf = {type(each.section).__name__: each for each in shelves}
+    if is_daily(lines["week"]) and any(each.is_weekly() for each in shelves):
+        lines = lines.with_columns(week=week_of(lines["week"], receipts.week_starts))
+    if promotions and not promotions.complete:
+        lines = shelf["Promotions"].covered(lines, "promotion table", audit)
+    if recipe.stock:
+        lines = shelf["Stock"].covered(lines, "stock table", audit)
 
-    names = ranked_names(lines, recipe.alternatives)
+    names = ranked_names(lines, grouping)
     rank = pl.col("name").replace_strict(names, range(len(names)), default=len(names), return_dtype=pl.Int64)
     lines = lines.with_columns(alternative=rank)
-    named = pl.col("alternative") < len(names)
-    if recipe.alternatives.rest == "drop":
-        lines = audit.keep(lines, named, "not among the top alternatives")
-    products = products.with_columns(alternative=rank).filter(named)
-    members = products.select("product", "alternative")
+    audit.note(f"Lines whose product has no {' or no '.join(grouping.by)}", lines["name"].null_count())
+    if items.volume:
+        audit.note("Lines that give no price, as the product has no volume", lines["volume"].null_count())
+    if grouping.rest == "drop":
+        lines = audit.keep(lines, pl.col("alternative") < len(names), "not among the top alternatives")
+    listed = _readable(names + [OTHER] * (lines["alternative"].max() == len(names)), grouping.names)
+    products = goods.products.with_columns(alternative=rank).filter(pl.col("alternative") < len(listed))
+    sales = ranking_lines(lines, grouping)
+    members = with_weights(products.select("product", "alternative", "volume"), sales)
+
     baskets = occasions(lines, receipts.mixed_baskets, audit)
+    stocked = None
+    if recipe.stock:
+        stocked = (
+            shelf["Stock"].read(goods, lines)[1].join(members.select("product", "alternative"), "product")
+        )
+        stocked = stocked.drop("product").unique()
+        on_shelf = baskets.select(stocked.columns).to_struct().is_in(stocked.to_struct().implode())
+        baskets = audit.keep(baskets, on_shelf, "the stock table lacks what was bought", "basket")
+    if recipe.households:
+        baskets = _with_households(
+            baskets, source(recipe.households, recipe.households.household), recipe.households, audit
+        )
     if baskets["alternative"].n_unique() < 2:
         raise BrandChoiceError("Fewer than two alternatives are ever bought. Widen `keep`, or change `by`.")
 
     # Chosen and rival prices come from one source, or the price would give the choice away.
+    seen = lines.select("product", "week", price=pl.col("paid") / pl.col("quantity"))
     if recipe.prices:
-        seen = shelves.table_prices(
-            source(recipe.prices, recipe.prices.store), recipe.prices, receipts, lines, members
+        rows, keys = shelf["Prices"].read(goods, lines, recipe.prices.price)
+        rest = members.filter(pl.col("alternative") == len(names))["product"].implode()
+        of_rest = seen.filter(pl.col("product").is_in(rest) & (not keys["product"].is_in(rest).any()))
+        audit.note('Lines that price "other", as the price table has none of its products', len(of_rest))
+        seen = pl.concat(
+            [keys.with_columns(price=rows.amounts(recipe.prices.price)), of_rest], how="diagonal"
         )
-    else:
-        seen = lines.filter(named).select("alternative", "week", price=pl.col("paid") / pl.col("quantity"))
-    tables = [shelves.price_grid(seen, baskets, names, audit)]
+    tables = [price_grid(seen, members, sales, baskets, listed, audit)]
     if promotions:
-        tables.append(shelves.promotion_flags(promoted, promotions, receipts, lines, members))
-    listed = names + [OTHER] * (baskets["alternative"].max() == len(names))
-    frame = _offers(baskets, listed, tables, flags).drop([] if receipts.store else "store")
+        rows, keys = shelf["Promotions"].read(goods, lines, *promotions.flags.values())
+        tables.append(promotion_flags(rows, keys, promotions, members))
+    offers = _offers(in_sequence(baskets), len(listed), tables)
+    if stocked is not None:
+        offers = offers.join(stocked, stocked.columns, "semi", maintain_order="left")
+    if stocked is None or "week" not in stocked.columns:
+        offers = offers.join(
+            closed_weeks(lines, listed, audit), ["alternative", "week"], "anti", maintain_order="left"
+        )
+    frame = offers.select(
+        "household",
+        "occasion",
+        "week",
+        *["store"] * bool(receipts.store),
+        pl.lit(pl.Series(listed)).gather(pl.col("alternative")).alias("alternative"),
+        (pl.col("alternative") == pl.col("bought")).alias("chosen"),
+        "price",
+        pl.col("price_filled").cast(pl.Int8),
+        *(pl.col(f"flag{k}").fill_null(0).alias(name) for k, name in enumerate(flags)),
+        *(pl.col(f"trait{k}").alias(name) for k, name in enumerate(traits)),
+    )
     panel = read(
         frame,
         household="household",
@@ -92,36 +150,54 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
         alternative="alternative",
         choice="chosen",
         alternatives=listed,
-        attributes=_attributes(products, recipe.alternatives.by, listed, frame.columns),
+        attributes=_attributes(
+            products.filter(pl.col("alternative") < len(names)), grouping.by, listed, frame.columns
+        ),
     )
     audit.note("Occasions", panel.n_occasions)
     audit.note("Households", panel.n_households)
-    return replace(panel, base=OTHER if len(listed) > len(names) else names[0], steps=tuple(audit.entries))
+    return replace(panel, base=listed[-1 if len(listed) > len(names) else 0], steps=tuple(audit.entries))
 
 
-def _offers(
-    baskets: pl.DataFrame, listed: list[str], tables: list[pl.DataFrame], flags: list[str]
+def _readable(names: list[str], new_names: dict[str, str]) -> list[str]:
+    renamed = {find("alternative to rename called", old, names): label(new) for old, new in new_names.items()}
+    listed = [renamed.get(name, name) for name in names]
+    if len(set(map(fold, listed))) < len(listed):
+        raise BrandChoiceError(
+            "`names` gives two alternatives one name. To pool them, use `merge` under [products]."
+        )
+    return listed
+
+
+def _with_households(
+    baskets: pl.DataFrame, source: Source, section: Households, audit: Audit
 ) -> pl.DataFrame:
-    """Every alternative on every occasion: availability can't be told from the sales it would explain."""
-    if len(baskets) * len(listed) > MOST_OFFERS:
+    rows = source.rows([section.household, *section.columns])
+    ids = matched(rows.ids(section.household), baskets["household"])
+    rows.column(section.household).refuse(
+        (ids.is_duplicated() & ids.is_not_null()).to_numpy(),
+        "is there twice. Keep one row for each household.",
+    )
+    listed = baskets["household"].is_in(ids.implode())
+    if section.rest == "drop":
+        baskets = audit.keep(baskets, listed, "household not in the household table", "basket")
+    else:
+        audit.note("Households not in the household table", baskets["household"].filter(~listed).n_unique())
+    traits = {f"trait{k}": rows.column(name).values for k, name in enumerate(section.columns)}
+    return baskets.join(pl.DataFrame({"household": ids} | traits), "household", "left")
+
+
+def _offers(baskets: pl.DataFrame, count: int, tables: list[pl.DataFrame]) -> pl.DataFrame:
+    """Every alternative on every occasion."""
+    if len(baskets) * count > MOST_OFFERS:
         raise BrandChoiceError(f"The panel would have over {MOST_OFFERS:,} rows. Set a smaller `top`.")
-    frame = baskets.select("household", "occasion", "week", "store", bought="alternative").join(
-        pl.DataFrame({"alternative": range(len(listed))}), how="cross", maintain_order="left_right"
+    frame = baskets.select("household", "occasion", "week", "store", "^trait.*$", bought="alternative").join(
+        pl.DataFrame({"alternative": range(count)}), how="cross", maintain_order="left_right"
     )
     for table in tables:
         keys = [name for name in ("alternative", "week", "store") if name in table.columns]
         frame = frame.join(table, keys, "left", maintain_order="left")
-    marks = {"price_filled": "price_filled"} | {name: f"flag{k}" for k, name in enumerate(flags)}
-    return frame.select(
-        "household",
-        "occasion",
-        "week",
-        "store",
-        pl.lit(pl.Series(listed)).gather(pl.col("alternative")).alias("alternative"),
-        (pl.col("alternative") == pl.col("bought")).alias("chosen"),
-        pl.col("price").fill_null(0.0),
-        *(pl.col(column).fill_null(False).cast(pl.Int8).alias(name) for name, column in marks.items()),
-    )
+    return frame
 
 
 def _attributes(

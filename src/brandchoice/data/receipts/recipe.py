@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from brandchoice.data.numbers import YES_NO
 from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike, read_text
 
@@ -26,7 +27,8 @@ class Receipts(Section, frozen=True):
     file: Name
     household: Name
     product: Name
-    spend: Name
+    spend: Name | None = None
+    unit_price: Name | None = None
     quantity: Name | None = None
     basket: Name | None = None
     store: Name | None = None
@@ -42,6 +44,8 @@ class Products(Section, frozen=True):
     file: Name
     product: Name
     keep: dict[str, Value | list[Value]] = field(default_factory=dict)
+    merge: dict[str, dict[str, list[Value]]] = field(default_factory=dict)
+    volume: Name | None = None
 
 
 class Alternatives(Section, frozen=True):
@@ -49,6 +53,21 @@ class Alternatives(Section, frozen=True):
     top: Annotated[int, Meta(ge=1, le=2000)] | None = None
     ranked_until: Any = None
     rest: Literal["other", "drop"] = "other"
+    names: dict[str, Name] = field(default_factory=dict)
+
+
+class Households(Section, frozen=True):
+    file: Name
+    household: Name
+    columns: Annotated[list[str], Meta(min_length=1)]
+    rest: Literal["keep", "drop"] = "keep"
+
+
+class Stock(Section, frozen=True):
+    file: Name
+    product: Name
+    week: Name | None = None
+    store: Name | None = None
 
 
 class StoreWeeks(Section, frozen=True):
@@ -64,7 +83,8 @@ class Prices(StoreWeeks, frozen=True, kw_only=True):
 
 class Promotions(StoreWeeks, frozen=True, kw_only=True):
     flags: Annotated[dict[str, str], Meta(min_length=1)]
-    off: list[Value] = field(default_factory=lambda: ["0", "false", "no", "n", "none"])
+    off: list[Value] = field(default_factory=lambda: ["0", "none", *(k for k in YES_NO if YES_NO[k] == "0")])
+    complete: bool = False
 
 
 class Recipe(Section, frozen=True):
@@ -73,7 +93,13 @@ class Recipe(Section, frozen=True):
     alternatives: Alternatives
     prices: Prices | None = None
     promotions: Promotions | None = None
+    stock: Stock | None = None
+    households: Households | None = None
     decimal: Literal[".", ","] | None = None
+
+    @property
+    def shelves(self) -> list[Prices | Promotions | Stock]:
+        return [table for table in (self.prices, self.promotions, self.stock) if table]
 
 
 def read_recipe(source: PathLike | Mapping[str, Any]) -> Recipe:
@@ -91,7 +117,11 @@ def read_recipe(source: PathLike | Mapping[str, Any]) -> Recipe:
         raise BrandChoiceError(
             "The recipe needs `time` or `week` under [receipts], to put purchases in order."
         )
-    for table in (recipe.prices, recipe.promotions):
+    if bool(recipe.receipts.spend) == bool(recipe.receipts.unit_price):
+        raise BrandChoiceError(
+            "Under [receipts], give one of `spend`, which is a line's total, and `unit_price`."
+        )
+    for table in recipe.shelves:
         if table and table.store and not recipe.receipts.store:
             raise BrandChoiceError(f"{table.file} is by store, so the recipe needs `store` under [receipts].")
     return recipe

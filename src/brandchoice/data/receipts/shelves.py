@@ -1,98 +1,91 @@
-"""The prices and promotions that each alternative had in a store and week."""
+"""Tables by product, store and week, and the receipt lines that they cover."""
+
+from dataclasses import dataclass
 
 import polars as pl
 
-from brandchoice.data.receipts.lines import Audit, is_among
-from brandchoice.data.receipts.recipe import Prices, Promotions, Receipts, StoreWeeks
-from brandchoice.data.receipts.tables import Rows, Source, week_of
-from brandchoice.errors import BrandChoiceError, listing
+from brandchoice.data.receipts.audit import Audit
+from brandchoice.data.receipts.products import Category
+from brandchoice.data.receipts.recipe import Prices, Promotions, Receipts, Stock
+from brandchoice.data.receipts.tables import COUNT, Rows, Source
+from brandchoice.data.receipts.weeks import is_daily, table_weeks, weeks_in
+
+BUSY = 12  # rows a week, from which a week with none is no accident
+STEADY = 2 / 3  # of weeks with rows; a table with fewer lists its deals in bursts
 
 
-def _weeks(rows: Rows, section: StoreWeeks, receipts: Receipts, like: pl.Series) -> pl.Series:
-    weeks = rows.weeks(section.week, receipts) if len(rows) else like.clear()
-    if weeks.dtype != like.dtype:
-        raise BrandChoiceError(
-            f"{section.file} and {receipts.file} must both give weeks as numbers, or both as dates."
+@dataclass(frozen=True)
+class Shelf:
+    source: Source
+    section: Prices | Promotions | Stock
+    receipts: Receipts
+
+    def is_weekly(self) -> bool:
+        week = self.section.week
+        return week is not None and not is_daily(weeks_in(self.source.tally(week), week, self.receipts))
+
+    def _places(self, rows: Rows, lines: pl.DataFrame) -> dict[str, pl.Series]:
+        week, store, places = self.section.week, self.section.store, {}
+        if week:
+            places["week"] = table_weeks(rows, week, self.receipts, lines["week"])
+        if store:
+            places["store"] = rows.keys(store, lines["store"])
+        return places
+
+    def read(self, category: Category, lines: pl.DataFrame, *columns: str) -> tuple[Rows, pl.DataFrame]:
+        """The category's rows, and the `product`, `week` and `store` of each as the receipts give them."""
+        section = self.section
+        rows, products = category.rows_in(
+            self.source, section.product, [section.week, section.store, *columns]
         )
-    if not receipts.week:
-        rows.column(section.week).refuse(
-            (week_of(weeks, receipts.week_starts) != weeks).to_numpy(),
-            f"isn't a {receipts.week_starts.title()}. Set `week_starts` under [receipts].",
-        )
-    return weeks
+        if section.store:
+            rows.column(section.store).require_values()
+        return rows, pl.DataFrame({"product": products} | self._places(rows, lines))
+
+    def covered(self, lines: pl.DataFrame, title: str, audit: Audit) -> pl.DataFrame:
+        """Drops the stores and weeks that the table lacks: there, silence says nothing."""
+        if not (self.section.week or self.section.store):
+            return lines
+        tally = self.source.tally(self.section.week, self.section.store)
+        cells = pl.DataFrame(self._places(tally, lines) | {"rows": tally.frame[COUNT]})
+        if self.section.store:
+            lines = audit.keep(
+                lines, pl.col("store").is_in(cells["store"].implode()), f"store not in the {title}"
+            )
+        if not self.section.week:
+            return lines
+        span = pl.col("week").is_between(pl.lit(cells["week"].min()), pl.lit(cells["week"].max()))
+        lines = audit.keep(lines, span, f"week before or after the {title}")
+        weeks = pl.concat([cells["week"], lines["week"]]).n_unique()
+        gap = _in_gap(lines, cells.with_columns(store=pl.lit("")), weeks, by_store=False)
+        if self.section.store:
+            gap |= _in_gap(lines, cells, weeks, by_store=True)
+        lines = audit.keep(lines, ~gap, f"a gap in the {title}")
+        quiet = ~lines["week"].is_in(cells["week"].implode())
+        if isinstance(self.section, Stock):
+            return audit.keep(lines, ~quiet, f"week not in the {title}")
+        audit.note(f"Lines in weeks for which the {title} lists nothing", quiet.sum())
+        return lines
 
 
-def _keyed(rows: Rows, section: StoreWeeks, receipts: Receipts, lines: pl.DataFrame) -> pl.DataFrame:
-    keys = {"product": rows.ids(section.product), "week": _weeks(rows, section, receipts, lines["week"])}
-    return pl.DataFrame(keys | ({"store": rows.ids(section.store)} if section.store else {}))
-
-
-def covered(
-    lines: pl.DataFrame, source: Source, section: Promotions, receipts: Receipts, audit: Audit
-) -> pl.DataFrame:
-    """Drops the stores and weeks that the table lacks: there, no record doesn't mean no promotion."""
-    if section.store:
-        stores = source.distinct(section.store).ids(section.store)
-        lines = audit.keep(lines, pl.col("store").is_in(stores.implode()), "store not in the promotion table")
-    weeks = _weeks(source.distinct(section.week), section, receipts, lines["week"])
-    span = pl.col("week").is_between(pl.lit(weeks.min()), pl.lit(weeks.max()))
-    return audit.keep(lines, span, "week before or after the promotion table")
+def _in_gap(lines: pl.DataFrame, cells: pl.DataFrame, weeks: int, by_store: bool) -> pl.Series:
+    """Which lines are in a week with no row, where the table has many in most others."""
+    cells = cells.group_by("store", "week").agg(pl.col("rows").sum())
+    usual = cells.group_by("store").agg(full=(pl.col("rows").median() >= BUSY) & (pl.len() >= STEADY * weeks))
+    places = lines.select("week", store=pl.col("store") if by_store else pl.lit(""))
+    found = places.join(cells, ["store", "week"], "left", maintain_order="left").join(
+        usual, "store", "left", maintain_order="left"
+    )
+    return found["rows"].is_null() & found["full"]
 
 
 def promotion_flags(
-    source: Source, section: Promotions, receipts: Receipts, lines: pl.DataFrame, members: pl.DataFrame
+    rows: Rows, keys: pl.DataFrame, section: Promotions, members: pl.DataFrame
 ) -> pl.DataFrame:
     """By alternative, week and perhaps store: whether any of its products had each promotion."""
-    rows = source.rows(
-        [section.week, section.store, *section.flags.values()], section.product, members["product"]
-    )
-    keyed = _keyed(rows, section, receipts, lines)
-    flags = [
-        (~is_among(rows, column, section.off)).alias(f"flag{k}")
+    flags = {
+        f"flag{k}": ~rows.among(column, section.off).fill_null(True)
         for k, column in enumerate(section.flags.values())
-    ]
-    joined = keyed.with_columns(flags).join(members, "product").drop("product")
-    return joined.group_by(pl.exclude("^flag.*$")).agg(pl.all().any())
-
-
-def table_prices(
-    source: Source, section: Prices, receipts: Receipts, lines: pl.DataFrame, members: pl.DataFrame
-) -> pl.DataFrame:
-    rows = source.rows([section.week, section.store, section.price], section.product, members["product"])
-    keyed = _keyed(rows, section, receipts, lines).with_columns(price=rows.amounts(section.price))
-    return keyed.join(members, "product").drop("product")
-
-
-def price_grid(seen: pl.DataFrame, baskets: pl.DataFrame, names: list[str], audit: Audit) -> pl.DataFrame:
-    """The median of the prices `seen`, for every week (and store, if they have one) and alternative.
-
-    A gap takes the last earlier price, or else the next later one, or else the chain's.
-    """
-    seen = seen.filter(pl.col("price") > 0)
-    if missing := sorted(set(range(len(names))) - set(seen["alternative"])):
-        raise BrandChoiceError(f"There is no positive price for {listing(names[j] for j in missing)}.")
-    weeks = pl.concat([seen["week"], baskets["week"]]).unique().to_frame()
-    cells = weeks.join(pl.DataFrame({"alternative": range(len(names))}), how="cross")
-    grid = _filled(cells, seen)
-    if "store" in seen.columns:
-        by_store = _filled(cells.join(baskets.select("store").unique(), how="cross"), seen)
-        grid = by_store.join(grid.select("week", "alternative", chain="price"), ["week", "alternative"])
-    grid = grid.join(baskets, [name for name in ("week", "store") if name in grid.columns], "semi")
-    audit.note("Empty price cells, filled and marked", grid["seen"].null_count())
-    audit.note(
-        "Of those, filled from a later week", grid["earlier"].null_count() - grid["price"].null_count()
-    )
-    if "store" in seen.columns:
-        audit.note("Of those, filled from other stores", grid["price"].null_count())
-    price = pl.coalesce(grid.select("price", "^chain$").columns)
-    return grid.with_columns(price=price, price_filled=pl.col("seen").is_null()).drop(
-        "seen", "earlier", "^chain$"
-    )
-
-
-def _filled(cells: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
-    series = [name for name in cells.columns if name != "week"]
-    medians = seen.group_by(cells.columns).agg(seen=pl.col("price").median())
-    grid = cells.join(medians, cells.columns, "left").sort("week")
-    grid = grid.with_columns(earlier=pl.col("seen").forward_fill().over(series))
-    return grid.with_columns(price=pl.col("earlier").backward_fill().over(series))
+    }
+    products = keys.with_columns(**flags).group_by(keys.columns).agg(pl.all().any()).join(members, "product")
+    return products.group_by("alternative", *keys.columns[1:]).agg(pl.col(*flags).any().cast(pl.Int8))

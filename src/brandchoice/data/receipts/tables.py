@@ -1,25 +1,35 @@
 """The retailer's tables. Parquet is scanned lazily, so only the category's rows are ever held."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import polars as pl
 
 from brandchoice.data.column import Column, is_missing
-from brandchoice.data.dates import dates_if_any
-from brandchoice.data.names import find
+from brandchoice.data.names import find, fold
 from brandchoice.data.numbers import numbers
 from brandchoice.data.ordering import plain_ids
-from brandchoice.data.receipts.recipe import Receipts, Weekday
 from brandchoice.data.sources import load
 from brandchoice.data.table import RowNumbers
 from brandchoice.errors import BrandChoiceError
 
 ROW = " row"  # no column's name starts with a space once it has been read
+COUNT = " count"
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).splitlines()[0]
+        raise BrandChoiceError(
+            f"A table is damaged, or a column isn't of the kind it should be: {cause}"
+        ) from error
 
 
 def as_id(values: pl.Series) -> pl.Series:
@@ -27,8 +37,32 @@ def as_id(values: pl.Series) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object, pl.Duration):
         raise BrandChoiceError(f"`{values.name}` has the type {values.dtype}. Give numbers or text.")
     text = values.cast(pl.String)
-    text = text if values.dtype.is_integer() else plain_ids(text.str.strip_chars())
+    text = (
+        text if values.dtype.is_integer() else plain_ids(text.str.strip_chars().str.replace_all(r"\s+", " "))
+    )
     return text.set(pl.Series(is_missing(text)), None)
+
+
+def folded(values: pl.Series) -> pl.Series:
+    """Text in the form in which spellings are compared."""
+    distinct = values.drop_nulls().unique()
+    return values.replace(distinct, pl.Series([fold(value) for value in distinct], dtype=pl.String))
+
+
+def matched(ids: pl.Series, known: pl.Series, several: bool = False) -> pl.Series:
+    """`ids` as `known` spells them, where one table has lost its leading zeros and no doubt arises.
+
+    `several` lets more than one spelling stand for a known id. That suits barcodes, but not households.
+    """
+    distinct, known = ids.drop_nulls().unique(), known.drop_nulls().unique()
+    strays = distinct.filter(~distinct.is_in(known.implode()))
+    if strays.is_empty():
+        return ids
+    bare = pl.col("id").str.replace(r"^0+([0-9]+)$", "${1}").alias("bare")
+    targets = pl.DataFrame({"id": known}).with_columns(bare).filter(pl.col("bare").is_unique())
+    sources = pl.DataFrame({"id": distinct}).with_columns(bare).filter(pl.col("bare").is_unique() | several)
+    pairs = sources.join(targets, "bare")
+    return ids.replace(pairs["id"], pairs["id_right"])
 
 
 @dataclass(frozen=True)
@@ -61,37 +95,11 @@ class Rows:
             values[present] = numbers(column.take(present))
         return pl.Series(values, nan_to_null=True)
 
-    def times(self, name: str, date_format: str | None) -> pl.Series:
-        """Dates, timestamps or numbers. None may be missing."""
-        column = self.column(name)
-        column.require_values()
-        if isinstance(column.values.dtype, pl.Date | pl.Datetime):
-            return column.values
-        dates = (
-            dates_if_any(column, date_format) if date_format or not column.values.dtype.is_numeric() else None
-        )
-        return pl.Series(numbers(column)) if dates is None else dates
+    def keys(self, name: str, known: pl.Series, several: bool = False) -> pl.Series:
+        return matched(self.ids(name), known, several)
 
-    def weeks(self, name: str, receipts: Receipts) -> pl.Series:
-        """Week numbers, or dates. A date format applies only where the receipts have no week numbers."""
-        values = self.column(name).values
-        numbered = receipts.week is not None and values.dtype.is_numeric()
-        weeks = self.times(name, None if numbered else receipts.date_format)
-        if weeks.dtype.is_temporal():
-            return weeks.dt.date()
-        self.column(name).refuse(
-            ((weeks % 1 != 0) | (weeks.abs() > 1e15)).to_numpy(), "isn't a whole week number."
-        )
-        return weeks.cast(pl.Int64)
-
-
-def week_of(times: pl.Series, starts: Weekday) -> pl.Series:
-    if not times.dtype.is_temporal():
-        raise BrandChoiceError(
-            "`time` holds numbers, so weeks can't be told from it. Give `week` in the recipe."
-        )
-    days_in = (times.dt.weekday().cast(pl.Int32) - 1 - get_args(Weekday).index(starts)) % 7
-    return (times.dt.date().cast(pl.Int32) - days_in).cast(pl.Date)
+    def among(self, name: str, wanted: Iterable[object]) -> pl.Series:
+        return folded(self.ids(name)).is_in([fold(value) for value in wanted])
 
 
 @dataclass(frozen=True)
@@ -116,25 +124,16 @@ class Source:
     def name(self, column: str) -> str:
         return find(f"column in {self.path.name} called", column, self.schema.names())
 
-    def count(self) -> int:
-        return int(self.scan.select(pl.len()).collect().item())
+    def tally(self, *columns: str | None) -> Rows:
+        """The first row with each combination of the columns' values, and in `COUNT` how many have it."""
+        names = list(dict.fromkeys(self.name(column) for column in columns if column))
+        groups = self.scan.select(names).with_row_index(ROW).group_by(names)
+        return Rows(self, groups.agg(pl.col(ROW).min(), pl.len().alias(COUNT)).sort(ROW).collect())
 
-    def distinct(self, column: str) -> Rows:
-        """The first row with each value of a column."""
-        name = self.name(column)
-        first = self.scan.select(name).with_row_index(ROW).group_by(name).agg(pl.col(ROW).min())
-        return Rows(self, first.sort(ROW).collect())
-
-    def rows(
-        self, columns: Iterable[str | None], key: str | None = None, among: pl.Series | None = None
-    ) -> Rows:
-        """The named columns, in the rows whose `key` is one of the ids `among`."""
-        scan = self.scan.select(
-            list(dict.fromkeys(self.name(c) for c in (*columns, key) if c))
-        ).with_row_index(ROW)
-        if key is not None and among is not None:
-            values = self.distinct(key).column(key).values
-            scan = scan.filter(
-                pl.col(values.name).is_in(values.filter(as_id(values).is_in(among.implode())).implode())
-            )
-        return Rows(self, scan.collect())
+    def rows(self, columns: Iterable[str | None], among: pl.Series | None = None) -> Rows:
+        """The named columns. `among` is some of the values of one of them, and picks the rows with those."""
+        scan = self.scan.select(list(dict.fromkeys(self.name(c) for c in columns if c))).with_row_index(ROW)
+        return Rows(
+            self,
+            (scan if among is None else scan.filter(pl.col(among.name).is_in(among.implode()))).collect(),
+        )
