@@ -100,6 +100,10 @@ SAME = {
         {"spend": None, "unit_price": "each"},
     ),
     "negative coupons": ({"till": TILL.with_columns(pl.col("spend") - 1, off=-1)}, {"add_to_price": ["off"]}),
+    "decimals": (
+        {"till": TILL.cast({"upc": pl.Decimal(14, 0), "household": pl.Int128, "spend": pl.Decimal(9, 3)})},
+        {},
+    ),
     "serial dates": ({"till": TILL.with_columns(DAY.cast(int) + 25569)}, {}),
     "digits": ({"till": TILL.with_columns(DAY.dt.strftime("%Y%m%d").cast(int))}, {}),
     "offsets": ({"till": TILL.with_columns(DAY.dt.strftime("%Y-%m-%dT22:00:00-05:00"))}, {}),
@@ -146,6 +150,14 @@ def test_a_gap_in_the_promotion_table_is_not_a_week_without_deals(prepare):
     tables = {"deals": DEALS.filter(pl.col("week") != MONDAYS[9])}
     assert dict(prepare(tables).steps)["Lines dropped: a gap in the promotion table"] == 120
     assert prepare(tables, promotions={"complete": True}).n_occasions == len(TILL)
+
+
+def test_a_category_may_have_no_promotions_but_ids_must_match(prepare):
+    elsewhere = DEALS.filter(pl.col("upc") == "a")
+    items = pl.concat([ITEMS, pl.DataFrame({"upc": ["a"], "aisle": ["milk"]})], how="diagonal")
+    assert prepare({"deals": elsewhere, "items": items}).to_frame()["deal"].sum() == 0
+    with pytest.raises(bc.BrandChoiceError, match="No row of deals"):
+        prepare({"deals": elsewhere})
 
 
 def test_every_lost_line_is_in_the_audit(prepare):

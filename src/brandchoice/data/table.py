@@ -62,7 +62,7 @@ def make_table(
     named = [c if c.name == name else c.alias(name) for name, c in zip(names, columns, strict=True) if name]
     if not named:
         raise BrandChoiceError("The table is empty: it has no named columns.")
-    named = list(map(_ordinary, named))
+    named = list(map(ordinary, named))
     frame, kept = pl.DataFrame(named), None
     # One full column of numbers shows that every row holds data.
     if all(column.dtype == pl.String or column.has_nulls() for column in named):
@@ -75,7 +75,7 @@ def make_table(
     return Table(frame, RowNumbers(first_row, kept), decimal)
 
 
-def _ordinary(column: pl.Series) -> pl.Series:
+def ordinary(column: pl.Series) -> pl.Series:
     """Decimals and 128-bit integers, which NumPy lacks, as types that lose none of an id's digits."""
     dtype = column.dtype
     if isinstance(dtype, pl.Decimal) and dtype.scale:

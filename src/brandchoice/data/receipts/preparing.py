@@ -13,6 +13,7 @@ from brandchoice.data.panel import Panel
 from brandchoice.data.reading import read
 from brandchoice.data.receipts.absences import closed_weeks
 from brandchoice.data.receipts.audit import Audit
+from brandchoice.data.receipts.households import with_households
 from brandchoice.data.receipts.lines import (
     OTHER,
     category_lines,
@@ -21,11 +22,11 @@ from brandchoice.data.receipts.lines import (
     ranked_names,
     ranking_lines,
 )
-from brandchoice.data.receipts.prices import price_grid, with_weights
+from brandchoice.data.receipts.prices import pack_prices, price_grid, with_weights
 from brandchoice.data.receipts.products import category
-from brandchoice.data.receipts.recipe import Households, Recipe, read_recipe
+from brandchoice.data.receipts.recipe import Recipe, read_recipe
 from brandchoice.data.receipts.shelves import Shelf, promotion_flags
-from brandchoice.data.receipts.tables import Source, explained, matched
+from brandchoice.data.receipts.tables import Source, explained
 from brandchoice.data.receipts.weeks import is_daily, week_of
 from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike
@@ -57,35 +58,26 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
     def source(section: Any, *ids: str | None) -> Source:
         return Source.open(folder / section.file, ids, recipe.decimal)
 
-    audit, receipts, promotions, grouping = Audit(), recipe.receipts, recipe.promotions, recipe.alternatives
-    flags, traits = (
-        list(promotions.flags) if promotions else [],
-        recipe.households.columns if recipe.households else [],
-    )
-    taken = [*_OWN_COLUMNS, *map(fold, flags + traits)]
-    if clash := [name for name in flags + traits if taken.count(fold(name)) > 1]:
-        raise BrandChoiceError(
-            f"A promotion flag or household column can't be called `{clash[0]}`. Choose another name."
-        )
-    items = recipe.products
+    audit, receipts, grouping, items = Audit(), recipe.receipts, recipe.alternatives, recipe.products
+    added = _added_columns(recipe)
     goods = category(source(items, items.product, *grouping.by, *items.keep), recipe)
     till = source(receipts, receipts.product, receipts.household, receipts.store, receipts.basket)
+    prices, promotions, stock = (
+        Shelf(source(each, each.product, each.store), each, receipts, goods) if each else None
+        for each in (recipe.prices, recipe.promotions, recipe.stock)
+    )
     lines = category_lines(till, receipts, goods, audit)
-    shelves = [Shelf(source(each, each.product, each.store), each, receipts) for each in recipe.shelves]
-    shelf = {type(each.section).__name__: each for each in shelves}
-    if is_daily(lines["week"]) and any(each.is_weekly() for each in shelves):
+    if is_daily(lines["week"]) and any(each and each.is_weekly() for each in (prices, promotions, stock)):
         lines = lines.with_columns(week=week_of(lines["week"], receipts.week_starts))
-    if promotions and not promotions.complete:
-        lines = shelf["Promotions"].covered(lines, "promotion table", audit)
-    if recipe.stock:
-        lines = shelf["Stock"].covered(lines, "stock table", audit)
+    if promotions and recipe.promotions and not recipe.promotions.complete:
+        lines = promotions.covered(lines, "promotion table", audit)
+    if stock:
+        lines = stock.covered(lines, "stock table", audit)
 
     names = ranked_names(lines, grouping)
     rank = pl.col("name").replace_strict(names, range(len(names)), default=len(names), return_dtype=pl.Int64)
     lines = lines.with_columns(alternative=rank)
     audit.note(f"Lines whose product has no {' or no '.join(grouping.by)}", lines["name"].null_count())
-    if items.volume:
-        audit.note("Lines that give no price, as the product has no volume", lines["volume"].null_count())
     if grouping.rest == "drop":
         lines = audit.keep(lines, pl.col("alternative") < len(names), "not among the top alternatives")
     listed = _readable(names + [OTHER] * (lines["alternative"].max() == len(names)), grouping.names)
@@ -94,55 +86,60 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
     members = with_weights(products.select("product", "alternative", "volume"), sales)
 
     baskets = occasions(lines, receipts.mixed_baskets, audit)
-    stocked = None
-    if recipe.stock:
-        stocked = (
-            shelf["Stock"].read(goods, lines)[1].join(members.select("product", "alternative"), "product")
-        )
-        stocked = stocked.drop("product").unique()
+    stocked = stock.alternatives(lines, members) if stock else None
+    if stocked is not None:
         on_shelf = baskets.select(stocked.columns).to_struct().is_in(stocked.to_struct().implode())
         baskets = audit.keep(baskets, on_shelf, "the stock table lacks what was bought", "basket")
-    if recipe.households:
-        baskets = _with_households(
-            baskets, source(recipe.households, recipe.households.household), recipe.households, audit
-        )
+    if homes := recipe.households:
+        baskets = with_households(baskets, source(homes, homes.household), homes, audit)
     if baskets["alternative"].n_unique() < 2:
         raise BrandChoiceError("Fewer than two alternatives are ever bought. Widen `keep`, or change `by`.")
 
-    # Chosen and rival prices come from one source, or the price would give the choice away.
-    seen = lines.select("product", "week", price=pl.col("paid") / pl.col("quantity"))
-    if recipe.prices:
-        rows, keys = shelf["Prices"].read(goods, lines, recipe.prices.price)
-        rest = members.filter(pl.col("alternative") == len(names))["product"].implode()
-        of_rest = seen.filter(pl.col("product").is_in(rest) & (not keys["product"].is_in(rest).any()))
-        audit.note('Lines that price "other", as the price table has none of its products', len(of_rest))
-        seen = pl.concat(
-            [keys.with_columns(price=rows.amounts(recipe.prices.price)), of_rest], how="diagonal"
-        )
+    seen = pack_prices(lines, prices, members.filter(alternative=len(names))["product"], audit)
     tables = [price_grid(seen, members, sales, baskets, listed, audit)]
-    if promotions:
-        rows, keys = shelf["Promotions"].read(goods, lines, *promotions.flags.values())
-        tables.append(promotion_flags(rows, keys, promotions, members))
+    tables += [promotion_flags(promotions, lines, members)] if promotions else []
     offers = _offers(in_sequence(baskets), len(listed), tables)
     if stocked is not None:
         offers = offers.join(stocked, stocked.columns, "semi", maintain_order="left")
     if stocked is None or "week" not in stocked.columns:
-        offers = offers.join(
-            closed_weeks(lines, listed, audit), ["alternative", "week"], "anti", maintain_order="left"
+        closed = closed_weeks(lines, listed, audit)
+        offers = offers.join(closed, closed.columns, "anti", maintain_order="left")
+    named = products.filter(pl.col("alternative") < len(names))
+    panel = _as_panel(offers, listed, named, added, recipe)
+    audit.note("Occasions", panel.n_occasions)
+    audit.note("Households", panel.n_households)
+    return replace(panel, base=listed[-1 if len(listed) > len(names) else 0], steps=tuple(audit.entries))
+
+
+def _added_columns(recipe: Recipe) -> list[pl.Expr]:
+    """The promotion flags and household columns, under the user's names."""
+    flags = list(recipe.promotions.flags) if recipe.promotions else []
+    traits = recipe.households.columns if recipe.households else []
+    taken = [*_OWN_COLUMNS, *map(fold, flags + traits)]
+    if clash := [name for name in flags + traits if taken.count(fold(name)) > 1]:
+        raise BrandChoiceError(
+            f"A promotion flag or household column can't be called `{clash[0]}`. Choose another name."
         )
+    return [pl.col(f"flag{k}").fill_null(0).alias(name) for k, name in enumerate(flags)] + [
+        pl.col(f"trait{k}").alias(name) for k, name in enumerate(traits)
+    ]
+
+
+def _as_panel(
+    offers: pl.DataFrame, listed: list[str], named: pl.DataFrame, added: list[pl.Expr], recipe: Recipe
+) -> Panel:
     frame = offers.select(
         "household",
         "occasion",
         "week",
-        *["store"] * bool(receipts.store),
+        *["store"] * bool(recipe.receipts.store),
         pl.lit(pl.Series(listed)).gather(pl.col("alternative")).alias("alternative"),
         (pl.col("alternative") == pl.col("bought")).alias("chosen"),
         "price",
         pl.col("price_filled").cast(pl.Int8),
-        *(pl.col(f"flag{k}").fill_null(0).alias(name) for k, name in enumerate(flags)),
-        *(pl.col(f"trait{k}").alias(name) for k, name in enumerate(traits)),
+        *added,
     )
-    panel = read(
+    return read(
         frame,
         household="household",
         occasion="occasion",
@@ -150,13 +147,8 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
         alternative="alternative",
         choice="chosen",
         alternatives=listed,
-        attributes=_attributes(
-            products.filter(pl.col("alternative") < len(names)), grouping.by, listed, frame.columns
-        ),
+        attributes=_attributes(named, recipe.alternatives.by, listed, frame.columns),
     )
-    audit.note("Occasions", panel.n_occasions)
-    audit.note("Households", panel.n_households)
-    return replace(panel, base=listed[-1 if len(listed) > len(names) else 0], steps=tuple(audit.entries))
 
 
 def _readable(names: list[str], new_names: dict[str, str]) -> list[str]:
@@ -167,24 +159,6 @@ def _readable(names: list[str], new_names: dict[str, str]) -> list[str]:
             "`names` gives two alternatives one name. To pool them, use `merge` under [products]."
         )
     return listed
-
-
-def _with_households(
-    baskets: pl.DataFrame, source: Source, section: Households, audit: Audit
-) -> pl.DataFrame:
-    rows = source.rows([section.household, *section.columns])
-    ids = matched(rows.ids(section.household), baskets["household"])
-    rows.column(section.household).refuse(
-        (ids.is_duplicated() & ids.is_not_null()).to_numpy(),
-        "is there twice. Keep one row for each household.",
-    )
-    listed = baskets["household"].is_in(ids.implode())
-    if section.rest == "drop":
-        baskets = audit.keep(baskets, listed, "household not in the household table", "basket")
-    else:
-        audit.note("Households not in the household table", baskets["household"].filter(~listed).n_unique())
-    traits = {f"trait{k}": rows.column(name).values for k, name in enumerate(section.columns)}
-    return baskets.join(pl.DataFrame({"household": ids} | traits), "household", "left")
 
 
 def _offers(baskets: pl.DataFrame, count: int, tables: list[pl.DataFrame]) -> pl.DataFrame:

@@ -3,6 +3,8 @@
 import polars as pl
 
 from brandchoice.data.receipts.audit import Audit
+from brandchoice.data.receipts.recipe import Prices
+from brandchoice.data.receipts.shelves import Shelf
 from brandchoice.errors import BrandChoiceError, listing
 
 
@@ -14,6 +16,27 @@ def with_weights(members: pl.DataFrame, sales: pl.DataFrame) -> pl.DataFrame:
     )
     sold_or_one = pl.col("sold") + (pl.col("sold").sum().over("alternative") == 0)
     return members.with_columns(weight=sold_or_one / sold_or_one.sum().over("alternative")).drop("sold")
+
+
+def pack_prices(lines: pl.DataFrame, table: Shelf | None, rest: pl.Series, audit: Audit) -> pl.DataFrame:
+    """By product and week. Chosen and rival prices come from one source, or they would give the choice away.
+
+    `rest` are the products of "other".
+    """
+    if unmeasured := lines["volume"].null_count():
+        audit.note("Lines that give no price, as the product has no volume", unmeasured)
+    paid = lines.select("product", "week", price=pl.col("paid") / pl.col("quantity"))
+    if table is None:
+        return paid
+    assert isinstance(table.section, Prices)
+    rows, keys = table.read(lines, table.section.price)
+    unlisted = paid.filter(~pl.col("product").is_in(keys["product"].implode()))
+    audit.note("Lines whose product isn't in the price table", len(unlisted))
+    of_rest = unlisted.filter(
+        pl.col("product").is_in(rest.implode()) & (not keys["product"].is_in(rest.implode()).any())
+    )
+    audit.note('Of those, used to price "other"', len(of_rest))
+    return pl.concat([keys.with_columns(price=rows.amounts(table.section.price)), of_rest], how="diagonal")
 
 
 def price_grid(

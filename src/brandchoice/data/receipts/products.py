@@ -7,7 +7,7 @@ import polars as pl
 from brandchoice.data.names import fold, label
 from brandchoice.data.receipts.audit import Audit
 from brandchoice.data.receipts.recipe import Products, Recipe
-from brandchoice.data.receipts.tables import COUNT, Rows, Source, folded
+from brandchoice.data.receipts.tables import COUNT, Rows, Source, folded, matched
 from brandchoice.errors import BrandChoiceError, unknown
 
 
@@ -32,14 +32,15 @@ class Category:
                 ("the product has no value for `keep`", ids.is_in(self.unplaced.implode())),
             ):
                 audit.note(f"Lines in no category: {step}", counts.filter(lost).sum())
-        spellings = tally.column(key).values.filter(inside)
-        if spellings.is_empty():
+        name = source.name(key)
+        # A category may well have had no promotion, but then other products' rows must match.
+        if not (inside if audit else ids.is_in(self.known.implode())).any():
             raise BrandChoiceError(
                 f"No row of {source.path.name} has one of the category's products. Check that `{key}` holds "
                 "the ids of the product table."
             )
-        rows = source.rows([key, *columns], spellings)
-        return rows, rows.column(key).values.replace_strict(spellings, ids.filter(inside))
+        rows = source.rows([key, *columns], tally.frame[name].filter(inside))
+        return rows, matched(rows.ids(key), self.known, several=True)
 
 
 def category(source: Source, recipe: Recipe) -> Category:

@@ -19,6 +19,7 @@ class Shelf:
     source: Source
     section: Prices | Promotions | Stock
     receipts: Receipts
+    category: Category
 
     def is_weekly(self) -> bool:
         week = self.section.week
@@ -32,15 +33,20 @@ class Shelf:
             places["store"] = rows.keys(store, lines["store"])
         return places
 
-    def read(self, category: Category, lines: pl.DataFrame, *columns: str) -> tuple[Rows, pl.DataFrame]:
+    def read(self, lines: pl.DataFrame, *columns: str) -> tuple[Rows, pl.DataFrame]:
         """The category's rows, and the `product`, `week` and `store` of each as the receipts give them."""
         section = self.section
-        rows, products = category.rows_in(
+        rows, products = self.category.rows_in(
             self.source, section.product, [section.week, section.store, *columns]
         )
         if section.store:
             rows.column(section.store).require_values()
         return rows, pl.DataFrame({"product": products} | self._places(rows, lines))
+
+    def alternatives(self, lines: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
+        """Those with a product in the table, by week and store if it has them."""
+        listed = self.read(lines)[1].join(members.select("product", "alternative"), "product")
+        return listed.drop("product").unique()
 
     def covered(self, lines: pl.DataFrame, title: str, audit: Audit) -> pl.DataFrame:
         """Drops the stores and weeks that the table lacks: there, silence says nothing."""
@@ -79,13 +85,14 @@ def _in_gap(lines: pl.DataFrame, cells: pl.DataFrame, weeks: int, by_store: bool
     return found["rows"].is_null() & found["full"]
 
 
-def promotion_flags(
-    rows: Rows, keys: pl.DataFrame, section: Promotions, members: pl.DataFrame
-) -> pl.DataFrame:
+def promotion_flags(shelf: Shelf, lines: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
     """By alternative, week and perhaps store: whether any of its products had each promotion."""
+    section = shelf.section
+    assert isinstance(section, Promotions)
+    rows, keys = shelf.read(lines, *section.flags.values())
     flags = {
         f"flag{k}": ~rows.among(column, section.off).fill_null(True)
         for k, column in enumerate(section.flags.values())
     }
-    products = keys.with_columns(**flags).group_by(keys.columns).agg(pl.all().any()).join(members, "product")
+    products = keys.with_columns(**flags).join(members, "product")
     return products.group_by("alternative", *keys.columns[1:]).agg(pl.col(*flags).any().cast(pl.Int8))

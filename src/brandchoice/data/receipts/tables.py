@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from brandchoice.data.column import Column, is_missing
+from brandchoice.data.column import BLANK, Column, is_missing
 from brandchoice.data.names import find, fold
 from brandchoice.data.numbers import numbers
 from brandchoice.data.ordering import plain_ids
 from brandchoice.data.sources import load
-from brandchoice.data.table import RowNumbers
+from brandchoice.data.table import RowNumbers, ordinary
 from brandchoice.errors import BrandChoiceError
 
 ROW = " row"  # no column's name starts with a space once it has been read
@@ -81,7 +81,7 @@ class Rows:
         def where(i: int) -> str:
             return f"{source.path.name}, column `{found}`, {source.row(self.frame[ROW][i])}"
 
-        return Column(self.frame[found], where, source.decimal)
+        return Column(ordinary(self.frame[found]), where, source.decimal)
 
     def ids(self, name: str | None) -> pl.Series:
         return as_id(self.column(name).values) if name else pl.repeat("", len(self), eager=True)
@@ -109,6 +109,7 @@ class Source:
     schema: pl.Schema
     row: RowNumbers
     decimal: str | None
+    missing: tuple[str, ...]
 
     @classmethod
     def open(cls, path: Path, ids: Iterable[str | None], decimal: str | None) -> "Source":
@@ -116,10 +117,10 @@ class Source:
             if not os.path.exists(path):
                 raise BrandChoiceError(f"There is no file {path}. Check the recipe and the data folder.")
             scan = pl.scan_parquet(path.resolve(), glob=False)
-            return cls(path, scan, scan.collect_schema(), RowNumbers(1), decimal)
+            return cls(path, scan, scan.collect_schema(), RowNumbers(1), decimal, BLANK)
         keys = [name for name in ids if name]
         table = load(path, keys, keys, decimal)
-        return cls(path, table.frame.lazy(), table.frame.schema, table.row, table.decimal)
+        return cls(path, table.frame.lazy(), table.frame.schema, table.row, table.decimal, table.missing)
 
     def name(self, column: str) -> str:
         return find(f"column in {self.path.name} called", column, self.schema.names())

@@ -75,7 +75,7 @@ def refuse_weeks_out_of_step(times: pl.Series, weeks: pl.Series, receipts: Recei
 
 def table_weeks(rows: Rows, name: str, receipts: Receipts, like: pl.Series) -> pl.Series:
     """The weeks of a table that is joined to the receipts, whose own are `like`."""
-    weeks = weeks_in(rows, name, receipts)
+    weeks = weeks_in(rows, name, receipts) if len(rows) else like.clear()
     if weeks.dtype != like.dtype:
         raise BrandChoiceError(
             f"{rows.source.path.name} and {receipts.file} must both give weeks as numbers, or both as dates."
