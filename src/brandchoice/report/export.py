@@ -1,7 +1,7 @@
 """Tables as files."""
 
+import io
 from pathlib import Path
-from typing import BinaryIO
 
 import polars as pl
 
@@ -30,7 +30,7 @@ def write_table(table: pl.DataFrame, path: PathLike) -> None:
         elif suffix == ".csv":
             _defused(table).write_csv(file)
         else:
-            _write_workbook(table, file)
+            file.write(_workbook(table))
 
 
 def _defused(table: pl.DataFrame) -> pl.DataFrame:
@@ -41,7 +41,7 @@ def _defused(table: pl.DataFrame) -> pl.DataFrame:
     return safe.rename(dict(zip(table.columns, names, strict=True)))
 
 
-def _write_workbook(table: pl.DataFrame, file: BinaryIO) -> None:
+def _workbook(table: pl.DataFrame) -> bytes:
     from xlsxwriter import Workbook
 
     options = {"nan_inf_to_errors": True, "default_date_format": "yyyy-mm-dd", "remove_timezone": True}
@@ -52,8 +52,10 @@ def _write_workbook(table: pl.DataFrame, file: BinaryIO) -> None:
         if c.dtype.is_integer() and (c.cast(pl.Float64).abs() >= 1e15).any()
     ]
     table = table.with_columns(table[name].cast(pl.String) for name in long)
+    file = io.BytesIO()
     with Workbook(file, options | {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         for row, cells in enumerate([table.columns, *table.iter_rows()]):
             for column, cell in enumerate(cells):
                 (sheet.write_string if isinstance(cell, str) else sheet.write)(row, column, cell)
+    return file.getvalue()

@@ -68,12 +68,15 @@ def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
 def about_habit(basis: Basis) -> list[str]:
     fit, points = basis.fit, []
     coef, position, maximum = fit.coef, fit.likelihood.parameters.position, fit.maximum
+    unknown = dict(fit.tidy().select("term", (pl.col("low") <= 0) & (pl.col("high") >= 1)).rows())
     for name, gamma in coef.items():
         term = name.removesuffix(".gamma")
         if term != name and term in coef and "loyalty" in term:
             way = "tend to repeat" if coef[term] > 0 else "tend to move away from"
             memory = (
-                "Only the last purchase matters."
+                "The last purchase counts, but the data can't say how long its pull lasts."
+                if unknown.get(name)
+                else "Only the last purchase matters."
                 if gamma == 0
                 else "The effect doesn't fade."
                 if gamma == 1
@@ -102,9 +105,9 @@ def about_habit(basis: Basis) -> list[str]:
 def about_the_model(fit: Fit) -> list[str]:
     proved = fit.upper_bound is not None and fit.upper_bound - fit.log_likelihood <= GAP
     text = (
-        "These estimates are proved to be the model's best fit."
+        "The first table's estimates are proved to be the model's best fit."
         if proved
-        else "These estimates aren't proved to be the model's best fit."
+        else "The first table's estimates aren't proved to be the model's best fit."
     )
     if len(fit.maxima) > 1:
         gap = fit.maxima[0].log_likelihood - fit.maxima[1].log_likelihood
