@@ -226,6 +226,13 @@ def test_na_is_text_where_there_are_real_nulls():
     assert panel.variable("region").levels == ("EU", "NA")
 
 
+def test_a_missing_cell_stays_missing_in_a_saved_panel(tmp_path):
+    WIDE.with_columns(region=np.where(TRIP % 2, "NA", "EU")).write_csv(tmp_path / "a.csv")
+    read(tmp_path / "a.csv").save(tmp_path / "a.parquet")
+    with pytest.raises(bc.BrandChoiceError, match="missing value"):
+        bc.read(tmp_path / "a.parquet").variable("region")
+
+
 def test_a_table_never_replaces_the_data(tmp_path):
     WIDE.write_csv(tmp_path / "a.csv")
     fit = bc.fit(read(tmp_path / "a.csv"), "price")

@@ -74,6 +74,12 @@ def test_a_saved_mixture_keeps_its_own_model(version, answers, case, tmp_path):
     assert ("wasn't fitted on" in scored) == (version == 2)
 
 
+def test_a_saved_panel_opens_though_its_source_would_now_be_refused():
+    panel = bc.read(FIXTURES / "v1-doubtful-panel.parquet")
+    assert (panel.alternatives, panel.choice.tolist()) == (("a", "a."), [0, 1, 1])
+    assert panel.occasions["day"].to_list() == [1022024, 2012024, 3012024]
+
+
 def test_a_new_option_leaves_old_files_whole(monkeypatch):
     later = dataclasses.make_dataclass("Mixed", [("added", int, 3)], bases=(bc.Mixed,), frozen=True)
     monkeypatch.setitem(storage.MODELS, "Mixed", later)

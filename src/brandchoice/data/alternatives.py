@@ -28,15 +28,17 @@ def check_count(count: int, source: str) -> None:
 def brands_in(column: Column) -> tuple[NDArray[Any], tuple[str, ...]]:
     """Each row's brand, and the brands in natural order."""
     source = f"Column `{column.values.name}`"
-    codes, names = column.categories(most=lambda count: check_count(count, source))
+    return column.categories(most=lambda count: check_count(count, source))
+
+
+def refuse_slips(names: Iterable[str]) -> None:
     first: dict[str, str] = {}
     for name in names:
         if (other := first.setdefault(fold(unicodedata.normalize("NFKC", name)).rstrip("."), name)) != name:
             raise BrandChoiceError(
-                f"{source} has both `{other}` and `{name}`. Spell them alike if they are one brand, and more "
-                "differently if not."
+                f"The data has both `{other}` and `{name}`. Spell them alike if they are one brand, or else "
+                "list both in `alternatives`."
             )
-    return codes, names
 
 
 def declared_alternatives(names: Iterable[object]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from brandchoice.data.alternatives import brands_in, declared_alternatives
+from brandchoice.data.alternatives import brands_in, declared_alternatives, refuse_slips
 from brandchoice.data.arrays import bounds, changes, rows_of
 from brandchoice.data.column import Column
 from brandchoice.data.frames import from_polars
@@ -196,6 +196,8 @@ def scan(source: PathLike, *, memory: float | str | None = None, **options: Any)
     elif not roles.alternative:
         others = tuple(name for name in columns if name not in roles.columns)
         found = tuple(sorted((*found, *parse_headers(others, found).new_brands), key=natural_key))
+    if given is None and not files.declared:
+        refuse_slips(found)
     alternatives = declared_alternatives(
         files.declared.get("alternatives", found) if given is None else given
     )

@@ -31,11 +31,20 @@ class Ordering:
 def order_rows(table: Table, roles: Roles, rows: Index | None, date_format: str | None) -> Ordering:
     """Sorts the given rows (all, for None). Ties stay in row order."""
     household, households = _households(table.column(roles.household).take(rows))
+
+    def column(name: str, form: str | None) -> Column:
+        """A saved panel's times are in order already, however they look."""
+        found = table.column(name).take(rows)
+        found.require_values()
+        coded = None if form or table.declared or found.values.dtype.is_temporal() else in_order(found)
+        return found if coded is None else Column(coded, found.where)
+
     keys = []
     if roles.time:
-        keys.append(_time(table.column(roles.time).take(rows), date_format))
+        keys.append(_time(column(roles.time, date_format), date_format))
     if roles.occasion and roles.occasion != roles.time:
-        keys.append(_ordinal(table.column(roles.occasion).take(rows), None if roles.time else date_format))
+        form = None if roles.time else date_format
+        keys.append(_ordinal(column(roles.occasion, form), form))
     ranks = [household, *map(_ranks, keys)]
     order = None
     if not _is_sorted(ranks):
@@ -97,12 +106,9 @@ def plain_ids(text: pl.Series) -> pl.Series:
 
 def _ordinal(column: Column, date_format: str | None) -> pl.Series:
     """Numbers or dates where the column holds them, and otherwise trimmed text."""
-    column.require_values()
     values = column.values
     if values.dtype.is_temporal():
         return values
-    if not date_format and (coded := in_order(column)) is not None:
-        return coded
     if not date_format and values.dtype.is_integer():
         return values
     if not date_format and not is_text(values):

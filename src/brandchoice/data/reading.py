@@ -7,7 +7,7 @@ from typing import Protocol
 
 import polars as pl
 
-from brandchoice.data.alternatives import attribute_table, declared_alternatives
+from brandchoice.data.alternatives import attribute_table, declared_alternatives, refuse_slips
 from brandchoice.data.headers import family
 from brandchoice.data.long import read_long
 from brandchoice.data.names import find, fold, label, match
@@ -104,6 +104,8 @@ def read(
         order = like.alternatives  # with no choices to go by, they would be guessed from the header
     listed = None if order is None else declared_alternatives(order)
     panel = (read_long if roles.alternative else read_wide)(table, roles, listed, date_format)
+    if not listed:
+        refuse_slips(panel.alternatives)
     if roles.available and not listed:
         # A brand that is never available is the same as one with no rows.
         panel = panel.with_alternatives(compress(panel.alternatives, offered(panel)))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.data.arrays import owners
+from brandchoice.data.column import is_missing
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.data.selection import chosen_offers
 from brandchoice.errors import BrandChoiceError
@@ -49,7 +50,10 @@ def to_frame(panel: Panel) -> pl.DataFrame:
     columns[str(roles.alternative)] = pl.Series(panel.alternatives).gather(panel.offer_alternative)
     if panel.choice is not None:
         columns[roles.choice or _unused("choice", columns)] = pl.Series(chosen_offers(panel).astype(np.int8))
-    return pl.DataFrame(columns | panel.offers.to_dict())
+    frame = pl.DataFrame(columns | panel.offers.to_dict())
+    # A text file's `NA` would be a name once it stood in a frame.
+    text = [c for c in frame.get_columns() if c.dtype == pl.String and c.name not in roles.columns]
+    return frame.with_columns(c.set(pl.Series(is_missing(c, panel.origin.missing)), None) for c in text)
 
 
 class _Version(msgspec.Struct):
