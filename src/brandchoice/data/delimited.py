@@ -87,6 +87,8 @@ def _read_utf8(data: Contents, wanted: Sequence[str], ids: Sequence[str], decima
 
 
 def _utf8(raw: bytes) -> bytes:
+    if raw.isascii():
+        return raw
     from ftfy import guess_bytes
 
     try:
