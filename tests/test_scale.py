@@ -123,6 +123,24 @@ def test_a_busy_worker_keeps_its_share(folder, client, monkeypatch):
     assert homes == [homes[0]] * len(homes)
 
 
+def test_a_worker_keeps_within_its_own_memory_limit(folder, client, monkeypatch):
+    totals, shares = cluster.Cluster.totals, []
+
+    def room(dask_worker):
+        return (
+            max(each.chunks._room for each in cluster._held.values())
+            / dask_worker.memory_manager.memory_limit
+        )
+
+    def watched(self, tasks):
+        shares.extend([] if shares else client.run(room).values())
+        return totals(self, tasks)
+
+    monkeypatch.setattr(cluster.Cluster, "totals", watched)
+    bc.fit(bc.scan(folder, memory="9000GB", **ROLES), FORMULA, client=client, prove=False)
+    assert 0 < max(shares) < cluster.WORKER_SHARE
+
+
 def test_the_command(folder, client, capsys):
     roles = [word for role, name in ROLES.items() for word in (f"--{role}", name)]
     for options in (["--memory", "2MB"], ["--scheduler", client.scheduler.address]):
