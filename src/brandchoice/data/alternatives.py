@@ -1,7 +1,7 @@
 """The list of alternatives, its limit, and their attributes."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,8 @@ def refuse_slips(names: Iterable[str]) -> None:
 def declared_alternatives(names: Iterable[object]) -> tuple[str, ...]:
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise BrandChoiceError(f"`alternatives` must be a list of names, not {names!r}.")
-    labels = tuple(map(label, names))
+    # Several codes may have one name.
+    labels = tuple(map(label, dict.fromkeys(names.values()) if isinstance(names, Mapping) else names))
     check_count(len(labels), "The list `alternatives`")
     if not labels or len(set(map(fold, labels))) < len(labels):
         raise BrandChoiceError(f"`alternatives` must name each one once, but is [{listing(labels)}].")

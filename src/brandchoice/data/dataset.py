@@ -188,7 +188,7 @@ def scan(source: PathLike, *, memory: float | str | None = None, **options: Any)
         found = _brands(brands, files.paths[where[0]])
     given = options.pop("alternatives", None)
     if isinstance(given, Mapping):
-        options["alternatives"], given = given, list(dict.fromkeys(given.values()))
+        options["alternatives"] = given
     if given is not None:
         files = replace(
             files, declared={key: value for key, value in files.declared.items() if key != "base"}

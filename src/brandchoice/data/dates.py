@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -98,12 +99,16 @@ def _parse(text: list[str], form: str) -> pl.Series:
     return pl.Series([_one(value, form) for value in text], dtype=pl.Datetime("us"))
 
 
+@lru_cache
+def _with_weekday(form: str) -> tuple[str, str]:
+    """What to add to each text, and the format that reads it. Without a day, every week is 1 January."""
+    if not re.search("%[UWV]", form) or re.search("%[aAuwdj]", form):
+        return "", form
+    return " 0" if "%U" in form else " 1", (form.replace("%Y", "%G") if "%V" in form else form) + " %w"
+
+
 def _one(text: str, form: str) -> datetime | None:
-    if re.search("%[UWV]", form) and not re.search("%[aAuwdj]", form):  # without a day, a week is 1 January
-        text, form = (
-            f"{text} {0 if '%U' in form else 1}",
-            f"{form.replace('%Y', '%G') if '%V' in form else form} %w",
-        )
+    weekday, form = _with_weekday(form)
     with suppress(ValueError, re.error):
-        return datetime.strptime(text, form)
+        return datetime.strptime(text + weekday, form)
     return None

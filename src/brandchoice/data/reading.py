@@ -95,10 +95,7 @@ def read(
         table.frame.columns, {role: name for role, name in known.items() if role not in stated} | named
     )
     if isinstance(alternatives, Mapping):
-        table, alternatives = (
-            _with_names(table, roles, alternatives),
-            list(dict.fromkeys(alternatives.values())),
-        )
+        table = _with_names(table, roles, alternatives)
     order = declared.get("alternatives") if alternatives is None else alternatives
     if like and order is None and not (roles.choice or roles.alternative):
         order = like.alternatives  # with no choices to go by, they would be guessed from the header

@@ -25,7 +25,7 @@ from brandchoice.data.receipts.lines import (
 from brandchoice.data.receipts.prices import pack_prices, price_grid, with_weights
 from brandchoice.data.receipts.products import category
 from brandchoice.data.receipts.recipe import Recipe, read_recipe
-from brandchoice.data.receipts.shelves import Shelf, promotion_flags
+from brandchoice.data.receipts.shelves import ShelfTable, promotion_flags
 from brandchoice.data.receipts.tables import Source, explained
 from brandchoice.data.receipts.weeks import is_daily, week_of
 from brandchoice.errors import BrandChoiceError
@@ -63,7 +63,7 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
     goods = category(source(items, items.product, *grouping.by, *items.keep), recipe)
     till = source(receipts, receipts.product, receipts.household, receipts.store, receipts.basket)
     prices, promotions, stock = (
-        Shelf(source(each, each.product, each.store), each, receipts, goods) if each else None
+        ShelfTable(source(each, each.product, each.store), each, receipts, goods) if each else None
         for each in (recipe.prices, recipe.promotions, recipe.stock)
     )
     lines = category_lines(till, receipts, goods, audit)

@@ -4,21 +4,18 @@ import polars as pl
 
 from brandchoice.data.receipts.audit import Audit
 from brandchoice.data.receipts.recipe import Prices
-from brandchoice.data.receipts.shelves import Shelf
+from brandchoice.data.receipts.shelves import ShelfTable
 from brandchoice.errors import BrandChoiceError, listing
 
 
 def with_weights(members: pl.DataFrame, sales: pl.DataFrame) -> pl.DataFrame:
-    """Each product's share of its alternative's volume. One with no `sales` weighs its products alike."""
-    sold = sales.group_by("product").agg(sold=pl.col("quantity").sum())
-    members = members.join(sold, "product", "left").with_columns(
-        sold=(pl.col("sold") * pl.col("volume")).fill_null(0)
-    )
-    sold_or_one = pl.col("sold") + (pl.col("sold").sum().over("alternative") == 0)
-    return members.with_columns(weight=sold_or_one / sold_or_one.sum().over("alternative")).drop("sold")
+    """A product's weight is the volume of it in `sales`."""
+    sold = sales.group_by("product").agg(weight=pl.col("quantity").sum())
+    volume = (pl.col("weight") * pl.col("volume")).fill_null(0)
+    return members.join(sold, "product", "left").with_columns(weight=volume)
 
 
-def pack_prices(lines: pl.DataFrame, table: Shelf | None, rest: pl.Series, audit: Audit) -> pl.DataFrame:
+def pack_prices(lines: pl.DataFrame, table: ShelfTable | None, rest: pl.Series, audit: Audit) -> pl.DataFrame:
     """By product and week. Chosen and rival prices come from one source, or they would give the choice away.
 
     `rest` are the products of "other".

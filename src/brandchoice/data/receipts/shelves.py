@@ -15,7 +15,7 @@ STEADY = 2 / 3  # of weeks with rows; a table with fewer lists its deals in burs
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ShelfTable:
     source: Source
     section: Prices | Promotions | Stock
     receipts: Receipts
@@ -85,7 +85,7 @@ def _in_gap(lines: pl.DataFrame, cells: pl.DataFrame, weeks: int, by_store: bool
     return found["rows"].is_null() & found["full"]
 
 
-def promotion_flags(shelf: Shelf, lines: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
+def promotion_flags(shelf: ShelfTable, lines: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
     """By alternative, week and perhaps store: whether any of its products had each promotion."""
     section = shelf.section
     assert isinstance(section, Promotions)
