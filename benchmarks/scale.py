@@ -36,10 +36,22 @@ def write(folder, millions):
 def from_disk(folder, prove, **options):
     start = time.perf_counter()
     fit = bc.fit(bc.scan(folder, memory="2GB", **panels.ROLES), LOYAL, prove=prove, **options)
-    return time.perf_counter() - start, fit.log_likelihood, fit.coef["loyalty.gamma"], fit.upper_bound
+    took = time.perf_counter() - start
+    fit.save(Path(folder, "fit.json"))
+    return took, fit.log_likelihood, fit.coef["loyalty.gamma"], fit.upper_bound
 
 
-def capped(folder, prove):
+def applied(folder, question):
+    fit = bc.load(Path(folder, "fit.json"))
+    start, dataset = time.perf_counter(), bc.scan(folder, memory="2GB", **panels.ROLES)
+    if question == "write_predictions":
+        fit.write_predictions(Path(folder, "_predictions.parquet"), dataset)
+    else:
+        getattr(fit, question)(panel=dataset)
+    return (time.perf_counter() - start,)
+
+
+def capped(work, *arguments):
     """The cap is on resident memory: allocators reserve far more address space than they ever touch."""
 
     def watch():
@@ -48,14 +60,14 @@ def capped(folder, prove):
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    return *from_disk(folder, prove), peak_megabytes()
+    return *work(*arguments), peak_megabytes()
 
 
 def disk(folder):
     write(folder, 20)
     header("20,000,000 occasions under a 2 GB cap", "Time", "Peak MB", "γ", "Gap")
     for prove in (False, True):
-        took, value, gamma, bound, peak = alone(capped, folder, prove)
+        took, value, gamma, bound, peak = alone(capped, from_disk, folder, prove)
         row(
             f"`prove={prove}`",
             seconds(took),
@@ -63,12 +75,15 @@ def disk(folder):
             f"{gamma:.4f}",
             f"{bound - value:.4f}" if prove else "",
         )
+    for question in ("shares", "elasticities", "write_predictions"):
+        took, peak = alone(capped, applied, folder, question)
+        row(f"`{question}`", seconds(took), f"{peak:,.0f}", "", "")
 
 
 def dask(folder):
     from distributed import Client, LocalCluster
 
-    from brandchoice.estimation.cluster import Cluster
+    from brandchoice.execution.cluster import Cluster
 
     write(folder, 5)
     traffic, ask = [], Cluster._ask

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+from brandchoice.analysis import paper_examples
 from scipy.stats import norm
 
 from brandchoice import mle
-from brandchoice.analysis import paper_examples
 from brandchoice.report import paper_figures
 from brandchoice.report.figures import BLUE, GREY, ORANGE, drawing
 

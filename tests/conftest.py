@@ -7,6 +7,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough", action="store_true", help="run the random and Monte Carlo checks at their full size"
     )
+    parser.addoption("--rewrite-docs", action="store_true", help="replace the output shown in the manual")
 
 
 @pytest.fixture(scope="session")

@@ -83,5 +83,5 @@ def effect(fit, **options):
     """The same two figures from a fit, and its interval for their sum."""
     result = fit.scenario(PROMOTION, periods=HORIZON, **options)
     change = result.periods.filter(alternative="A")["share_change"]
-    ends = result.totals.filter(alternative="A")["share_low", "share_high"].row(0)
+    ends = result.totals.filter(alternative="A")["share_change_low", "share_change_high"].row(0)
     return change[0], change[1:].sum(), (HORIZON * ends[0], HORIZON * ends[1])

@@ -7,39 +7,45 @@ from typing import TYPE_CHECKING, Any
 from brandchoice.machine import note_fork
 
 if TYPE_CHECKING:
-    from brandchoice.analysis.changes import Change as Change
-    from brandchoice.analysis.classes import compare_classes as compare_classes
-    from brandchoice.analysis.hypotheses import test_gamma as test_gamma
-    from brandchoice.analysis.hypotheses import test_no_loyalty as test_no_loyalty
-    from brandchoice.analysis.lag_weights import lag_weights as lag_weights
-    from brandchoice.analysis.prediction import predict as predict
-    from brandchoice.analysis.prediction import shares as shares
-    from brandchoice.analysis.pricing import best_prices as best_prices
-    from brandchoice.analysis.response import elasticities as elasticities
-    from brandchoice.analysis.response import lifts as lifts
-    from brandchoice.analysis.response import switching as switching
-    from brandchoice.analysis.scenarios import scenario as scenario
-    from brandchoice.analysis.simulation import simulate as simulate
-    from brandchoice.analysis.starts import compare_starts as compare_starts
-    from brandchoice.analysis.state_dependence import test_state_dependence as test_state_dependence
-    from brandchoice.analysis.surfaces import beta_curve as beta_curve
-    from brandchoice.analysis.surfaces import beta_surface as beta_surface
-    from brandchoice.analysis.surfaces import start_surface as start_surface
-    from brandchoice.analysis.validation import validate as validate
-    from brandchoice.data.dataset import Dataset as Dataset
-    from brandchoice.data.dataset import scan as scan
+    from brandchoice.api.fitting import fit as fit
+    from brandchoice.api.fitting import load as load
+    from brandchoice.api.result import Fit as Fit
     from brandchoice.data.panel import Panel as Panel
-    from brandchoice.data.reading import read as read
-    from brandchoice.data.receipts.drafting import draft as draft
-    from brandchoice.data.receipts.preparing import prepare as prepare
+    from brandchoice.decisions.changes import Change as Change
+    from brandchoice.decisions.elasticities import elasticities as elasticities
+    from brandchoice.decisions.elasticities import lifts as lifts
+    from brandchoice.decisions.prices import Pricing as Pricing
+    from brandchoice.decisions.prices import best_prices as best_prices
+    from brandchoice.decisions.scenarios import Scenario as Scenario
+    from brandchoice.decisions.scenarios import scenario as scenario
+    from brandchoice.decisions.switching import switching as switching
+    from brandchoice.diagnostics.classes import compare_classes as compare_classes
+    from brandchoice.diagnostics.hypotheses import test_gamma as test_gamma
+    from brandchoice.diagnostics.hypotheses import test_no_loyalty as test_no_loyalty
+    from brandchoice.diagnostics.lag_weights import lag_weights as lag_weights
+    from brandchoice.diagnostics.results import TestResult as TestResult
+    from brandchoice.diagnostics.starts import compare_starts as compare_starts
+    from brandchoice.diagnostics.state_dependence import test_state_dependence as test_state_dependence
+    from brandchoice.diagnostics.surfaces import beta_curve as beta_curve
+    from brandchoice.diagnostics.surfaces import beta_surface as beta_surface
+    from brandchoice.diagnostics.surfaces import start_surface as start_surface
     from brandchoice.errors import BrandChoiceError as BrandChoiceError
-    from brandchoice.estimation.fitting import fit as fit
     from brandchoice.estimation.maxima import Maximum as Maximum
-    from brandchoice.estimation.result import Fit as Fit
-    from brandchoice.estimation.saved.storage import load as load
     from brandchoice.models.latent_class import LatentClass as LatentClass
-    from brandchoice.models.mixed import Mixed as Mixed
+    from brandchoice.models.mixed.options import Mixed as Mixed
     from brandchoice.models.nested import Nested as Nested
+    from brandchoice.prediction.probabilities import predict as predict
+    from brandchoice.prediction.probabilities import shares as shares
+    from brandchoice.prediction.probabilities import write_predictions as write_predictions
+    from brandchoice.prediction.validation import Validation as Validation
+    from brandchoice.prediction.validation import validate as validate
+    from brandchoice.reading.dataset import Dataset as Dataset
+    from brandchoice.reading.dataset import scan as scan
+    from brandchoice.reading.read import read as read
+    from brandchoice.reading.receipts.drafting import Draft as Draft
+    from brandchoice.reading.receipts.drafting import draft as draft
+    from brandchoice.reading.receipts.preparing import prepare as prepare
+    from brandchoice.report.comparison import Comparison as Comparison
     from brandchoice.report.comparison import compare as compare
     from brandchoice.report.decision_plots import plot_prices as plot_prices
     from brandchoice.report.decision_plots import plot_scenario as plot_scenario
@@ -47,50 +53,43 @@ if TYPE_CHECKING:
     from brandchoice.report.export import write_table as write_table
     from brandchoice.report.likelihood_plots import plot_lag_weights as plot_lag_weights
     from brandchoice.report.likelihood_plots import plot_surface as plot_surface
+    from brandchoice.simulation.synthetic import simulate as simulate
 
 # Loaded on first use, so that `brandchoice --help` doesn't wait for numba and polars.
-_HOMES = {
-    "compare_classes": "analysis.classes",
-    "test_gamma": "analysis.hypotheses",
-    "test_no_loyalty": "analysis.hypotheses",
-    "lag_weights": "analysis.lag_weights",
-    "Change": "analysis.changes",
-    "predict": "analysis.prediction",
-    "shares": "analysis.prediction",
-    "best_prices": "analysis.pricing",
-    "elasticities": "analysis.response",
-    "lifts": "analysis.response",
-    "switching": "analysis.response",
-    "scenario": "analysis.scenarios",
-    "simulate": "analysis.simulation",
-    "compare_starts": "analysis.starts",
-    "test_state_dependence": "analysis.state_dependence",
-    "beta_curve": "analysis.surfaces",
-    "beta_surface": "analysis.surfaces",
-    "start_surface": "analysis.surfaces",
-    "validate": "analysis.validation",
-    "Dataset": "data.dataset",
-    "scan": "data.dataset",
-    "Panel": "data.panel",
-    "read": "data.reading",
-    "draft": "data.receipts.drafting",
-    "prepare": "data.receipts.preparing",
-    "BrandChoiceError": "errors",
-    "fit": "estimation.fitting",
-    "Maximum": "estimation.maxima",
-    "Fit": "estimation.result",
-    "load": "estimation.saved.storage",
-    "LatentClass": "models.latent_class",
-    "Mixed": "models.mixed",
-    "Nested": "models.nested",
-    "compare": "report.comparison",
-    "plot_prices": "report.decision_plots",
-    "plot_scenario": "report.decision_plots",
-    "plot_validation": "report.decision_plots",
-    "write_table": "report.export",
-    "plot_lag_weights": "report.likelihood_plots",
-    "plot_surface": "report.likelihood_plots",
+_MODULES = {
+    "api.fitting": "fit load",
+    "api.result": "Fit",
+    "data.panel": "Panel",
+    "decisions.changes": "Change",
+    "decisions.elasticities": "elasticities lifts",
+    "decisions.prices": "Pricing best_prices",
+    "decisions.scenarios": "Scenario scenario",
+    "decisions.switching": "switching",
+    "diagnostics.classes": "compare_classes",
+    "diagnostics.hypotheses": "test_gamma test_no_loyalty",
+    "diagnostics.lag_weights": "lag_weights",
+    "diagnostics.results": "TestResult",
+    "diagnostics.starts": "compare_starts",
+    "diagnostics.state_dependence": "test_state_dependence",
+    "diagnostics.surfaces": "beta_curve beta_surface start_surface",
+    "errors": "BrandChoiceError",
+    "estimation.maxima": "Maximum",
+    "models.latent_class": "LatentClass",
+    "models.mixed.options": "Mixed",
+    "models.nested": "Nested",
+    "prediction.probabilities": "predict shares write_predictions",
+    "prediction.validation": "Validation validate",
+    "reading.dataset": "Dataset scan",
+    "reading.read": "read",
+    "reading.receipts.drafting": "Draft draft",
+    "reading.receipts.preparing": "prepare",
+    "report.comparison": "Comparison compare",
+    "report.decision_plots": "plot_prices plot_scenario plot_validation",
+    "report.export": "write_table",
+    "report.likelihood_plots": "plot_lag_weights plot_surface",
+    "simulation.synthetic": "simulate",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = list(_HOMES)
 
 if hasattr(os, "register_at_fork"):

@@ -171,6 +171,6 @@ def test_a_panel_is_immutable():
 
 @pytest.mark.parametrize("kind", TEXTS)
 def test_files_too_large_to_hold_twice(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("brandchoice.data.sources.LARGE_FILE", 10)
+    monkeypatch.setattr("brandchoice.reading.formats.sources.LARGE_FILE", 10)
     (tmp_path / "data [1].csv").write_bytes(TEXTS[kind](FRAME))
     assert content(read(tmp_path / "data [1].csv", **LONG)) == RIGHT

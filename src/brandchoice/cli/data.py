@@ -57,8 +57,8 @@ def simulate(
     seed
         The seed.
     """
-    from brandchoice.analysis.simulation import simulate
     from brandchoice.report.export import write_table
+    from brandchoice.simulation.synthetic import simulate
 
     check_outputs((), out)
     panel = simulate(
@@ -84,7 +84,7 @@ def draft(data: Path, category: str | None = None, /, *, out: Path | None = None
     out
         A new .toml file for the recipe. Without it, the recipe is printed.
     """
-    from brandchoice.data.receipts.drafting import draft
+    from brandchoice.reading.receipts.drafting import draft
 
     check_outputs([], out)
     proposal = draft(data, category)
@@ -110,7 +110,7 @@ def prepare(recipe: Path, /, *, out: Path, data: Path | None = None, json: Json 
     data
         The folder of the tables. The recipe's own by default.
     """
-    from brandchoice.data.receipts.preparing import prepare
+    from brandchoice.reading.receipts.preparing import prepare
 
     if out.suffix.lower() != ".parquet":
         raise BrandChoiceError(f"A panel is a Parquet file, so end {out} in .parquet.")

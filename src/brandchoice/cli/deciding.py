@@ -7,12 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
 
-from brandchoice.cli.options import Columns, Data, Json, Pairs, Plot, Saved, Table, Tastes, numbers, pairs
+from brandchoice.cli.options import (
+    Columns,
+    Data,
+    Json,
+    Pairs,
+    Plot,
+    Saved,
+    Table,
+    Tastes,
+    Work,
+    numbers,
+    pairs,
+)
 from brandchoice.cli.output import show
 from brandchoice.errors import BrandChoiceError
 
 if TYPE_CHECKING:
-    from brandchoice.analysis.changes import Change
+    from brandchoice.decisions.changes import Change
 
 _CHANGE = re.compile(
     r"(?P<column>.+?)\[(?P<brand>.+)\]\s*(?P<how>[*+-]?)=\s*(?P<value>[-+]?\d*\.?\d+)"
@@ -35,14 +47,14 @@ class Future:
     "The seed of the simulation."
     tastes: Tastes = True
 
-    def given(self, columns: Columns, fit: Path, *outputs: Path | None) -> dict[str, Any]:
+    def given(self, columns: Columns, work: Work, fit: Path, *outputs: Path | None) -> dict[str, Any]:
         if self.shelves in ("sampled", "last"):
             return dict(vars(self))
-        return vars(self) | {"shelves": columns.read_for(fit, self.shelves, *outputs)[1]}
+        return vars(self) | {"shelves": columns.open_for(fit, self.shelves, work, *outputs)[1]}
 
 
 def _change(text: str) -> "Change":
-    from brandchoice.analysis.changes import Change
+    from brandchoice.decisions.changes import Change
 
     found = _CHANGE.fullmatch(text.strip())
     if not found:
@@ -64,6 +76,7 @@ def scenario(
     cost: Pairs = None,
     future: Future = Future(),
     columns: Columns = Columns(),
+    work: Work = Work(),
     plot: Plot = None,
     out: Table = None,
     json: Json = False,
@@ -77,10 +90,11 @@ def scenario(
     cost
         BRAND=COST, for profit. May be repeated.
     """
-    fitted, panel = columns.read_for(fit, data, plot, out)
+    fitted, panel = columns.open_for(fit, data, work, plot, out)
     costs = numbers("--cost", cost) or None
-    options = future.given(columns, fit, plot, out)
-    result = fitted.scenario(list(map(_change, change)), costs=costs, panel=panel, **options)
+    options = future.given(columns, work, fit, plot, out)
+    with work.started() as workers:
+        result = fitted.scenario(list(map(_change, change)), panel, costs=costs, **options, **workers)
     show(result, json)
     if out:
         from brandchoice.report.export import write_table
@@ -103,6 +117,7 @@ def price(
     discount: float = 0.0,
     future: Future = Future(),
     columns: Columns = Columns(),
+    work: Work = Work(),
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -119,15 +134,16 @@ def price(
     discount
         The discount rate per period.
     """
-    fitted, panel = columns.read_for(fit, data, plot)
-    limits = {
+    fitted, panel = columns.open_for(fit, data, work, plot)
+    limits: dict[str, Any] = {
         name: tuple(numbers("--bounds", [f"end={end}"])["end"] if end else None for end in text.split(":"))
         for name, text in pairs("--bounds", bounds).items()
     }
-    options = future.given(columns, fit, plot)
-    result = fitted.best_prices(
-        numbers("--cost", cost), brand, bounds=limits, discount=discount, panel=panel, **options
-    )
+    options = future.given(columns, work, fit, plot)
+    with work.started() as workers:
+        result = fitted.best_prices(
+            numbers("--cost", cost), brand, panel, bounds=limits, discount=discount, **options, **workers
+        )
     show(result, json)
     if plot:
         from brandchoice.report.decision_plots import plot_prices

@@ -18,7 +18,7 @@ def compare_starts(
     json: Json = False,
 ) -> None:
     """Refit under every way of starting loyalty, on the same purchases."""
-    from brandchoice.analysis.starts import compare_starts
+    from brandchoice.diagnostics.starts import compare_starts
 
     panel = columns.read(data)
     check_outputs(panel.inputs, out)
@@ -46,7 +46,7 @@ def test(
     replications
         The most panels to simulate for each test.
     """
-    from brandchoice.analysis.hypotheses import test_gamma, test_no_loyalty
+    from brandchoice.diagnostics.hypotheses import test_gamma, test_no_loyalty
 
     fit = modelling.fit(columns.read(data), formula)
     results = {
@@ -78,12 +78,12 @@ def lag_weights(
     term
         Which loyalty term. The first by default.
     """
-    from brandchoice.analysis.lag_weights import lag_weights
+    from brandchoice.diagnostics.lag_weights import lag_weights
 
     panel = columns.read(data)
     check_outputs(panel.inputs, plot)
     result = lag_weights(modelling.fit(panel, formula), lags, term=term)
-    show(result if json else [result.weights, result], json)
+    show(result, json)
     if plot:
         from brandchoice.report.likelihood_plots import plot_lag_weights
 
@@ -115,7 +115,7 @@ def surface(
     term
         Which loyalty coefficient. The first by default.
     """
-    from brandchoice.analysis import surfaces
+    from brandchoice.diagnostics import surfaces
 
     panel = columns.read(data)
     check_outputs(panel.inputs, plot, out)
@@ -146,7 +146,7 @@ def reproduce(*, out: Path = Path("anderson-2002"), panels: int = 20, seed: int 
     seed
         The seed of the studies.
     """
-    from brandchoice.report.reproduction import reproduce
+    from brandchoice.anderson2002.reproduction import reproduce
 
     print(f"{reproduce(out, panels, seed)}\nThe figures and this text are in {out}.")
 
@@ -168,6 +168,6 @@ def state_dependence(
     shuffles
         The most shuffled orders to fit.
     """
-    from brandchoice.analysis.state_dependence import test_state_dependence
+    from brandchoice.diagnostics.state_dependence import test_state_dependence
 
     show(test_state_dependence(columns.read(data), formula, shuffles=shuffles, **modelling.given()), json)

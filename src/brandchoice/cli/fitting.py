@@ -1,11 +1,11 @@
 """Commands that fit models."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from brandchoice.cli.options import Columns, Data, FormulaText, Json, Modelling, Plot, Saved, Table
+import brandchoice as bc
+from brandchoice.cli.options import Columns, Data, FormulaText, Json, Modelling, Plot, Saved, Table, Work
 from brandchoice.cli.output import check_outputs, show
 
 
@@ -39,20 +39,15 @@ def fit(
     report
         Write an HTML page about the fit.
     """
-    from brandchoice.data.dataset import scan
-    from brandchoice.estimation.cluster import connected
-    from brandchoice.estimation.fitting import fit
-
-    path, options = Path(data), modelling.given()
-    on_disk = memory or path.is_dir() or (scheduler and path.suffix.lower() == ".parquet")
-    with connected(scheduler) if scheduler else nullcontext() as client:
-        panel = scan(path, memory=memory, **columns.given()) if on_disk else columns.read(data)
+    work, options = Work(modelling.threads, memory, scheduler), modelling.given()
+    with work.started() as workers:
+        panel = columns.open(data, work)
         check_outputs(panel.inputs, save, report, plot)
-        fitted = fit(panel, formula, prove=prove, client=client, **options)
+        fitted = bc.fit(panel, formula, prove=prove, **options | workers)
     show(fitted, json)
     try:
         if report:
-            fitted.report(report)
+            fitted.report(report, threads=modelling.threads)
     finally:  # saved after the report, so that the file keeps the report's refit
         if save:
             fitted.save(save)
@@ -70,7 +65,7 @@ def compare_classes(
     json: Json = False,
 ) -> None:
     """Fit from one latent class up to --classes (4 by default), and tabulate the fits."""
-    from brandchoice.analysis.classes import compare_classes
+    from brandchoice.diagnostics.classes import compare_classes
 
     most = 4 if modelling.classes is None else modelling.classes
     show(compare_classes(columns.read(data), formula, most, **replace(modelling, classes=most).given()), json)
@@ -84,11 +79,10 @@ def compare(*fits: Saved, format: Literal["text", "markdown", "latex"] = "text",
     format
         How to write the table.
     """
-    from brandchoice.estimation.saved.storage import load
     from brandchoice.report.comparison import compare
 
     distinct = len({path.stem for path in fits}) == len(fits)
-    table = compare({path.stem if distinct else str(path): load(path) for path in fits})
+    table = compare({path.stem if distinct else str(path): bc.load(path) for path in fits})
     show(table if json else getattr(table, format)(), json)
 
 
@@ -100,15 +94,22 @@ def wtp(fit: Saved, /, *, price: str | None = None, out: Table = None, json: Jso
     price
         The term that measures money. `price` by default.
     """
-    from brandchoice.estimation.saved.storage import load
 
     check_outputs([fit], out)
-    show(load(fit).wtp(price), json, out)
+    show(bc.load(fit).wtp(price), json, out)
 
 
 def posterior(
-    fit: Saved, data: Data, /, *, columns: Columns = Columns(), out: Table = None, json: Json = False
+    fit: Saved,
+    data: Data,
+    /,
+    *,
+    columns: Columns = Columns(),
+    work: Work = Work(),
+    out: Table = None,
+    json: Json = False,
 ) -> None:
     """Each household's class probabilities and coefficients, given its purchases."""
-    fitted, panel = columns.read_for(fit, data, out)
-    show(fitted.posterior(panel), json, out)
+    fitted, panel = columns.open_for(fit, data, work, out)
+    with work.started() as workers:
+        show(fitted.posterior(panel, **workers), json, out)

@@ -1,17 +1,21 @@
 """The options that commands share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import brandchoice as bc
 from brandchoice.cli.output import check_outputs
 from brandchoice.errors import BrandChoiceError
 
 if TYPE_CHECKING:
+    from brandchoice.api.result import Fit
     from brandchoice.data.panel import Panel
-    from brandchoice.estimation.result import Fit
+    from brandchoice.reading.dataset import Dataset
 
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON object.")]
 Data = Annotated[str, Parameter(help="A data file, or example:cracker, yogurt, catsup or two-maxima.")]
@@ -59,19 +63,44 @@ class Columns:
         return options | ({"alternatives": pairs("--code", self.code)} if self.code else {})
 
     def read(self, source: str) -> "Panel":
-        from brandchoice.data.reading import read
+        return bc.read(source, **self.given())
 
-        return read(source, **self.given())
+    def open(self, source: str, work: "Work", like: "Fit | None" = None) -> "Panel | Dataset":
+        """A folder stays on disk. So does a Parquet file, with --memory or --scheduler."""
+        path, options = Path(source), self.given()
+        if work.memory or path.is_dir() or (work.scheduler and path.suffix.lower() == ".parquet"):
+            if options.pop("sheet", None):
+                raise BrandChoiceError("--sheet is for workbooks, and only Parquet data can stay on disk.")
+            return bc.scan(path, memory=work.memory, like=like, **options)
+        return bc.read(source, like=like, **options)
 
-    def read_for(self, saved: Path, source: str, *outputs: Path | None) -> tuple["Fit", "Panel"]:
+    def open_for(
+        self, saved: Path, source: str, work: "Work", *outputs: Path | None
+    ) -> tuple["Fit", "Panel | Dataset"]:
         """A saved fit and data for it. Columns keep the roles that they were fitted with."""
-        from brandchoice.data.reading import read
-        from brandchoice.estimation.saved.storage import load
+        fit = bc.load(saved)
+        data = self.open(source, work, fit)
+        check_outputs([saved, *data.inputs], *outputs)
+        return fit, data
 
-        fit = load(saved)
-        panel = read(source, like=fit, **self.given())
-        check_outputs([saved, *panel.inputs], *outputs)
-        return fit, panel
+
+@Parameter(name="*", group="Work")
+@dataclass(frozen=True)
+class Work:
+    threads: int | None = None
+    "How many threads to use. All cores by default."
+    memory: str | None = None
+    "Keep Parquet data on disk, and work within this much memory, such as 2GB."
+    scheduler: str | None = None
+    "The address of a Dask scheduler to work on."
+
+    @contextmanager
+    def started(self) -> Iterator[dict[str, Any]]:
+        """The arguments `threads` and `client`."""
+        from brandchoice.execution.cluster import connected
+
+        with connected(self.scheduler) if self.scheduler else nullcontext() as client:
+            yield {"threads": self.threads, "client": client}
 
 
 @Parameter(name="*", group="Model")
@@ -131,8 +160,6 @@ class Modelling:
         return unchanged | {"model": self._model(), "period": period, "fixed": numbers("--fixed", self.fixed)}
 
     def _model(self) -> Any:
-        import brandchoice as bc
-
         if sum(map(bool, (self.nest, self.classes is not None, self.random))) > 1:
             raise BrandChoiceError("Choose one of --nest, --classes and --random.")
         if self.classes is None and (self.common or self.separate_gamma or self.membership):
@@ -159,9 +186,7 @@ class Modelling:
         return bc.Nested(nests) if nests else None
 
     def fit(self, panel: "Panel", formula: str) -> "Fit":
-        from brandchoice.estimation.fitting import fit
-
-        return fit(panel, formula, prove=False, **self.given())
+        return bc.fit(panel, formula, prove=False, **self.given())
 
 
 def time_value(text: str) -> float | str:

@@ -12,9 +12,9 @@ def show(result: object, as_json: bool, out: Path | None = None) -> None:
     """Prints a result or several. A table goes to `out` instead, if that is given."""
     import polars as pl
 
+    from brandchoice.display.records import plain
+    from brandchoice.display.tables import frame_text
     from brandchoice.report.export import write_table
-    from brandchoice.report.records import plain
-    from brandchoice.report.tables import frame_text
 
     if out and isinstance(result, pl.DataFrame):
         write_table(result, out)

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from brandchoice.cli.options import Columns, Data, History, Json, Plot, Saved, Table, Tastes
+import brandchoice as bc
+from brandchoice.cli.options import Columns, Data, History, Json, Plot, Saved, Table, Tastes, Work
 from brandchoice.cli.output import check_outputs, show
 
 Given = Annotated[
@@ -26,6 +27,7 @@ def predict(
     given: Given = "history",
     interval: Annotated[bool, Parameter(negative=())] = False,
     columns: Columns = Columns(),
+    work: Work = Work(),
     out: Table = None,
     json: Json = False,
 ) -> None:
@@ -36,12 +38,18 @@ def predict(
     interval
         Add 95% intervals to the probabilities.
     """
-    fitted, panel = columns.read_for(fit, data, out)
-    past = columns.read_for(fit, history, out)[1] if history else None
-    if out:
-        show(fitted.predict(panel, history=past, given=given, interval=interval), json, out)
-    else:
-        show(fitted.shares(panel, history=past, given=given), json)
+    fitted, panel = columns.open_for(fit, data, work, out)
+    past = columns.open_for(fit, history, work, out)[1] if history else None
+    with work.started() as workers:
+        options = {"history": past, "given": given, **workers}
+        if out and out.suffix.lower() == ".parquet" and not json:
+            print(
+                f"Wrote {fitted.write_predictions(out, panel, interval=interval, **options):,} rows to {out}."
+            )
+        elif out:
+            show(fitted.predict(panel, interval=interval, **options), json, out)
+        else:
+            show(fitted.shares(panel, **options), json)
 
 
 def validate(
@@ -54,6 +62,7 @@ def validate(
     holdout: float = 0.2,
     seed: Seed = 0,
     columns: Columns = Columns(),
+    work: Work = Work(),
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -66,9 +75,10 @@ def validate(
     holdout
         The share to hold out when refitting.
     """
-    fitted, panel = columns.read_for(fit, data, plot)
-    past = columns.read_for(fit, history, plot)[1] if history else None
-    result = fitted.validate(panel, history=past, by=by, holdout=holdout, seed=seed)
+    fitted, panel = columns.open_for(fit, data, work, plot)
+    past = columns.open_for(fit, history, work, plot)[1] if history else None
+    with work.started() as workers:
+        result = fitted.validate(panel, history=past, by=by, holdout=holdout, seed=seed, **workers)
     show(result, json)
     if plot:
         from brandchoice.report.decision_plots import plot_validation
@@ -90,6 +100,7 @@ def elasticities(
     seed: Seed = 0,
     tastes: Tastes = True,
     columns: Columns = Columns(),
+    work: Work = Work(),
     out: Table = None,
     json: Json = False,
 ) -> None:
@@ -104,11 +115,20 @@ def elasticities(
     cross
         Give each brand's effect on the others too. --no-cross suits hundreds of brands.
     """
-    fitted, panel = columns.read_for(fit, data, out)
+    fitted, panel = columns.open_for(fit, data, work, out)
     measure = fitted.lifts if lift else fitted.elasticities
-    table = measure(
-        column, run=run, cross=cross, panel=panel, given=given, periods=periods, seed=seed, tastes=tastes
-    )
+    with work.started() as workers:
+        table = measure(
+            column,
+            panel,
+            run=run,
+            cross=cross,
+            given=given,
+            periods=periods,
+            seed=seed,
+            tastes=tastes,
+            **workers,
+        )
     show(table, json, out)
 
 
@@ -119,12 +139,14 @@ def switching(
     *,
     given: Given = "history",
     columns: Columns = Columns(),
+    work: Work = Work(),
     out: Table = None,
     json: Json = False,
 ) -> None:
     """What households buy next, after each brand."""
-    fitted, panel = columns.read_for(fit, data, out)
-    show(fitted.switching(panel=panel, given=given), json, out)
+    fitted, panel = columns.open_for(fit, data, work, out)
+    with work.started() as workers:
+        show(fitted.switching(panel, given=given, **workers), json, out)
 
 
 def report(
@@ -137,6 +159,7 @@ def report(
     price: str = "price",
     tastes: Tastes = True,
     columns: Columns = Columns(),
+    work: Work = Work(),
 ) -> None:
     """Write one offline HTML page about a fit.
 
@@ -149,9 +172,9 @@ def report(
     price
         The price column.
     """
-    from brandchoice.estimation.saved.storage import load
 
     check_outputs([fit], out)
-    fitted, panel = columns.read_for(fit, data, out) if data else (load(fit), None)
-    fitted.report(out, panel, title=title, price=price, tastes=tastes)
+    fitted, panel = columns.open_for(fit, data, work, out) if data else (bc.load(fit), None)
+    with work.started() as workers:
+        fitted.report(out, panel, title=title, price=price, tastes=tastes, **workers)
     print(f"Wrote {out}.")

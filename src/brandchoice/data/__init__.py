@@ -1,1 +1,1 @@
-"""From files, frames and receipts to a checked Panel."""
+"""The Panel and its operations."""

@@ -1,4 +1,4 @@
-"""The list of alternatives, its limit, and their attributes."""
+"""The list of alternatives, and its limit."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,9 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from brandchoice.data.arrays import take
-from brandchoice.data.column import Column
+from brandchoice.data.columns.column import Column
 from brandchoice.data.names import fold, label
-from brandchoice.data.table import Table
 from brandchoice.errors import BrandChoiceError, listing
 
 MAX_ALTERNATIVES = 5_000
@@ -71,19 +70,3 @@ def rows_for(frame: pl.DataFrame, rows: list[int]) -> pl.DataFrame:
     if not frame.width:
         return take(frame, np.array(rows))
     return pl.concat([frame, frame.clear(1)])[rows]
-
-
-def attribute_table(table: Table, alternatives: Sequence[str], needed: Sequence[str]) -> pl.DataFrame:
-    """One row per alternative. The key is the column that names most of them, the first if several do."""
-    frame = table.frame
-    matches = {c.name: positions(alternatives, c.to_list()) for c in frame.get_columns()}
-    key = min(matches, key=lambda name: (matches[name].count(-1), fold(name) not in ("brand", "alternative")))
-    names = frame[key].to_list()
-    if absent := [name for name, row in zip(needed, positions(needed, names), strict=True) if row < 0]:
-        raise BrandChoiceError(
-            f"`attributes` has no row for {listing(absent)}. It needs a column of the alternatives' names, "
-            "with one row for each."
-        )
-    repeated = np.array(positions(names, names)) != np.arange(len(names))
-    table.column(key).refuse(repeated, "is in `attributes` more than once. Give each alternative one row.")
-    return rows_for(frame.drop(key), matches[key])

@@ -1,9 +1,8 @@
 """Recognising purchases in another set of data: by household and time, or else by what they hold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from hashlib import blake2b
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -11,12 +10,12 @@ from numpy.typing import NDArray
 
 from brandchoice.data.arrays import Index, bounds_of_sizes, owners, ranges
 from brandchoice.data.panel import Panel
+from brandchoice.data.streams import digests, stirred
 from brandchoice.errors import BrandChoiceError
 
 Clock = Literal["number", "date"] | None
 AGREEING = 0.9  # the share of households that must agree for two files to share their numbering
 COMPARED = 8  # purchases in a row, to find where renumbered ones belong
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +44,11 @@ class Footprint:
         marks = np.empty(0, np.uint16) if clock else _marks(panel, columns, choices)[occasions]
         return cls(clock, _tags(panel)[kept], counts, when[begin], when[end - 1], marks)
 
-    @classmethod
-    def joined(cls, parts: Sequence["Footprint"]) -> "Footprint":
+    def __add__(self, other: "Footprint") -> "Footprint":
         names = ("tags", "counts", "first", "last", "marks")
-        return cls(parts[0].clock, *(np.concatenate([getattr(each, n) for each in parts]) for n in names))
+        return Footprint(
+            self.clock, *(np.append(getattr(self, name), getattr(other, name)) for name in names)
+        )
 
     @property
     def is_whole(self) -> bool:
@@ -204,22 +204,13 @@ def _numbers(panel: Panel) -> NDArray[np.float64]:
     return np.arange(1.0, panel.n_occasions + 1) - panel.household_start[owners(panel.household_start)]
 
 
-def _digests(texts: Iterable[str]) -> NDArray[np.uint64]:
-    return np.frombuffer(b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts), "<u8")
-
-
 def _tags(panel: Panel) -> NDArray[np.uint64]:
-    return _digests(panel.households.cast(pl.String))
-
-
-def _mixed(key: NDArray[Any]) -> NDArray[np.uint64]:
-    key = (key ^ (key >> np.uint64(31))) * _MIX
-    return key ^ (key >> np.uint64(29))
+    return digests(panel.households.cast(pl.String))
 
 
 def _marks(panel: Panel, columns: Iterable[str], choices: bool) -> NDArray[np.uint16]:
     """Of each occasion's offers, whatever their order and however the file spelt its numbers."""
-    names = _digests(name.casefold() for name in panel.alternatives)
+    names = digests(name.casefold() for name in panel.alternatives)
     key = names[panel.offer_alternative]
     for name in sorted(set(columns)):
         variable = panel.variable(name)
@@ -227,10 +218,10 @@ def _marks(panel: Panel, columns: Iterable[str], choices: bool) -> NDArray[np.ui
             with np.errstate(over="ignore"):
                 values = (variable.values + 0.0).astype(np.float32).view(np.uint32).astype(np.uint64)
         else:
-            values = _digests(level.casefold() for level in variable.levels)[variable.values.astype(int)]
-        key = _mixed(key * _MIX + panel.per_offer(variable.grain, values))
+            values = digests(level.casefold() for level in variable.levels)[variable.values.astype(int)]
+        key = stirred(key, panel.per_offer(variable.grain, values))
     key = np.add.reduceat(key, panel.offer_start[:-1]) + _tags(panel)[owners(panel.household_start)]
     if choices:
         assert panel.choice is not None
-        key = _mixed(key) + names[panel.choice]
-    return (_mixed(key) >> np.uint64(48)).astype(np.uint16)
+        key = stirred(key) + names[panel.choice]
+    return (stirred(key) >> np.uint64(48)).astype(np.uint16)

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+import polars as pl
+
 from brandchoice.errors import BrandChoiceError, listing, unknown
 
 _DIGITS = re.compile(r"(\d+)")
@@ -46,3 +48,8 @@ def find(kind: str, name: object, known: Iterable[str]) -> str:
     if found is None:
         raise unknown(kind, name, known)
     return found
+
+
+def wording(text: pl.Series) -> pl.Series:
+    """What is left of labels without their numbers. Labels have a natural order only if this is the same."""
+    return text.str.to_lowercase().str.replace_all("[0-9]+", "#")

@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from brandchoice.data.column import MISSING
-from brandchoice.data.table import RowNumbers
+from brandchoice.data.columns.column import MISSING, RowNumbers
 from brandchoice.errors import listing
 from brandchoice.files import PathLike, protect_inputs_of
 
@@ -111,7 +110,8 @@ class Panel:
         return _WholeTable(self.steps, {"step": pl.String, "count": pl.Int64}, orient="row")
 
     def per_offer(self, grain: Grain, values: NDArray[Any]) -> NDArray[Any]:
-        """Values with one entry per offer, occasion or alternative, as one per offer."""
+        """Values with one entry per offer, occasion or alternative, as one per offer. `grain` says which
+        the `values` are."""
         if grain == "occasion":
             return np.repeat(values, np.diff(self.offer_start))
         return values if grain == "offer" else values[self.offer_alternative]
@@ -126,13 +126,14 @@ class Panel:
         return variable_names(self)
 
     def variable(self, name: str, *, category: bool = False) -> Variable:
-        """A column, attribute or `brand` as numbers or categories. `category` forces categories."""
+        """The column or attribute with this `name`, or `brand`, as numbers or categories. `category` forces
+        categories."""
         from brandchoice.data.variables import variable
 
         return variable(self, name, category)
 
     def place(self, occasion: int) -> str:
-        """An occasion as its user knows it: "household 12, occasion 3"."""
+        """The `occasion` at a position, as its user knows it: "household 12, occasion 3"."""
         from brandchoice.data.places import place
 
         return place(self, occasion)
@@ -150,19 +151,19 @@ class Panel:
         return period_mask(self, first, last)
 
     def select_households(self, which: Any) -> "Panel":
-        """The households at these positions, or in this slice. One that is given twice becomes two."""
+        """The households at the positions `which`, or in that slice. One that is given twice becomes two."""
         from brandchoice.data.selection import select_households
 
         return select_households(self, which)
 
     def select_occasions(self, which: Any) -> "Panel":
-        """The occasions at these positions, in this order. Each household's must be together."""
+        """The occasions at the positions `which`, in that order. Each household's must be together."""
         from brandchoice.data.selection import select_occasions
 
         return select_occasions(self, which)
 
     def with_alternatives(self, names: Iterable[object]) -> "Panel":
-        """The same data, coded to another list of alternatives that includes all those on offer."""
+        """The same data, coded to another list of alternatives, `names`, that includes all those on offer."""
         from brandchoice.data.selection import with_alternatives
 
         return with_alternatives(self, names)
@@ -174,7 +175,7 @@ class Panel:
         return to_frame(self)
 
     def save(self, path: PathLike) -> None:
-        """Writes a Parquet file that `read` opens with no other argument."""
+        """Writes a Parquet file at `path` that `read` opens with no other argument."""
         from brandchoice.data.storage import save
 
         save(self, path)

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from brandchoice.data.arrays import Index, Mask, changes, owner
-from brandchoice.data.column import Column
-from brandchoice.data.dates import dates_if_any
-from brandchoice.data.ordering import wording
+from brandchoice.data.columns.column import Column
+from brandchoice.data.columns.dates import dates_if_any
+from brandchoice.data.names import wording
 from brandchoice.errors import BrandChoiceError
 
 if TYPE_CHECKING:

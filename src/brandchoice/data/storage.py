@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.data.arrays import owners
-from brandchoice.data.column import is_missing
+from brandchoice.data.columns.column import is_missing
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.data.selection import chosen_offers
 from brandchoice.errors import BrandChoiceError

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from brandchoice.data.alternatives import positions
 from brandchoice.data.arrays import owner
-from brandchoice.data.column import Column, is_text
+from brandchoice.data.columns.column import Column, is_text
+from brandchoice.data.columns.numbers import numbers_if_any
 from brandchoice.data.names import find, fold, match
-from brandchoice.data.numbers import numbers_if_any
 from brandchoice.data.panel import Grain, Panel, Variable
 from brandchoice.data.places import refuse_occasions
 from brandchoice.data.selection import chosen_offers, offered

@@ -8,14 +8,14 @@ import numpy as np
 from brandchoice.arrays import Bools, Floats
 from brandchoice.data.variables import PRICE_NAME
 from brandchoice.errors import BrandChoiceError, listing
-from brandchoice.estimation.households import Tally
 from brandchoice.estimation.optimality import flat_directions
 from brandchoice.estimation.optimiser import Point
+from brandchoice.estimation.tally import Tally
 from brandchoice.models.likelihood import Evaluation
 from brandchoice.models.logit import by_theta
 from brandchoice.terms.design import Design, Dynamic
-from brandchoice.terms.lags import free_lags
-from brandchoice.terms.loyalty import Loyalty
+from brandchoice.terms.history.lags import free_lags
+from brandchoice.terms.history.loyalty import Loyalty
 from brandchoice.terms.parameters import Parameters
 
 
@@ -104,7 +104,7 @@ def check_finite(design: Design, best: Point) -> None:
             continue
         lags, gamma = overlapping_lags(design, each), best.theta[each.gammas[0]]
         # Separation converges in value. A climb along a curved ridge just goes on.
-        if best.status == "unfinished" and gamma > 0.99 and not each.term.counts:
+        if best.status == "unfinished" and gamma > 0.99 and each.term.unit(1.0):
             raise BrandChoiceError(
                 f"The fit keeps improving as `{each.term.label}.gamma` rises towards 1, where its start "
                 "only repeats other terms, such as `initial_share()` or the constants, so it has no finite "

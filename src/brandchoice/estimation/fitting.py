@@ -1,116 +1,82 @@
-"""`fit`: from a panel and a formula to a Fit."""
+"""From data and a specification to an Estimate."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial, reduce
-from operator import add
-from typing import Any
+from functools import partial
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.data.dataset import Dataset
 from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError
-from brandchoice.estimation import checks, proof
-from brandchoice.estimation.cluster import Cluster
-from brandchoice.estimation.holding import Holding
-from brandchoice.estimation.households import Tally, Threads
-from brandchoice.estimation.intervals import DROP, profile_interval
-from brandchoice.estimation.maxima import FEWEST_CLUSTERS, design_effect, examine
-from brandchoice.estimation.multistart import multistart
+from brandchoice.estimation import checks
+from brandchoice.estimation.covariance import FEWEST_CLUSTERS
+from brandchoice.estimation.estimate import Curve, Estimate
+from brandchoice.estimation.maxima import design_effect, examine
 from brandchoice.estimation.null import log_shares, null_log_likelihood
+from brandchoice.estimation.opening import View, open_samples, problem_on
 from brandchoice.estimation.optimiser import Problem, newton_point
-from brandchoice.estimation.progress import Progress
-from brandchoice.estimation.result import Curve, Fit
-from brandchoice.estimation.search import Findings, search
+from brandchoice.estimation.proof import branching
+from brandchoice.estimation.search.intervals import DROP, profile_interval
+from brandchoice.estimation.search.multistart import multistart
+from brandchoice.estimation.search.peaks import Findings, search
+from brandchoice.estimation.search.spreads import spread_intervals
 from brandchoice.estimation.specification import Specification
-from brandchoice.estimation.spreads import spread_intervals
-from brandchoice.machine import refuse_forked, within_memory
+from brandchoice.execution.households import Workers
+from brandchoice.machine import within_memory
 from brandchoice.models.logit import Logit
-from brandchoice.models.mixed_likelihood import MixedLogit
+from brandchoice.models.mixed.likelihood import MixedLogit
 from brandchoice.models.model import Model
-from brandchoice.options import flag, whole_number
-from brandchoice.terms.grid import nothing_to_model
+from brandchoice.options import flag
+from brandchoice.reading.groups import Data
+from brandchoice.terms.grid import Sample
 
 ROUNDING = 1e-9  # relative, between two sums of the same log-likelihood
 
 
-def fit(
-    panel: Panel | Dataset,
-    formula: str,
-    *,
-    model: Model | None = None,
-    warmup: int = 0,
-    period: tuple[Any, Any] | None = None,
-    base: str | None = None,
-    constants: bool = True,
-    wtp: str | None = None,
-    fixed: Mapping[str, float] | None = None,
-    errors: str = "cluster",
-    prove: bool = True,
-    seed: int = 0,
-    threads: int | None = None,
-    client: Any = None,
-) -> Fit:
-    """Fits a brand-choice model by maximum likelihood, and finds all the maxima it can.
+class FitOptions(TypedDict, total=False):
+    """The keyword arguments of `fit`."""
 
-    `formula` lists the terms, as in "price + feat + loyalty()". Each household's first `warmup`
-    purchases, and any before `period`, feed its history but not the likelihood. `fixed` holds
-    coefficients at given values. `prove` also bounds the log-likelihood over all parameter values.
-    `client` is a Dask client to work on.
-    """
-    specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed, errors, seed)
-    return fit_specification(panel, specification, flag("prove", prove), threads, client)
+    model: Model | None
+    warmup: int
+    period: tuple[Any, Any] | None
+    base: str | None
+    constants: bool
+    wtp: str | None
+    fixed: Mapping[str, float] | None
+    errors: str
+    prove: bool
+    seed: int
+    threads: int | None
+    client: Any
+
+
+def split_options(options: FitOptions) -> tuple[dict[str, Any], bool, Workers]:
+    """Those of the specification, whether to prove, and where to work."""
+    rest: dict[str, Any] = dict(options)
+    prove = flag("prove", rest.pop("prove", True))
+    return rest, prove, Workers(rest.pop("threads", None), rest.pop("client", None))
+
+
+def fit_formula(data: Data, formula: str, **options: Unpack[FitOptions]) -> Estimate:
+    rest, prove, workers = split_options(options)
+    return fit_specification(data, Specification(formula, **rest), prove, workers)
 
 
 @within_memory
 def fit_specification(
-    data: Panel | Dataset,
-    specification: Specification,
-    prove: bool,
-    threads: int | None = None,
-    client: Any = None,
-) -> Fit:
-    with open_problem(data, specification, threads, client=client) as problem:
-        found = estimate(problem, specification, data.roles, prove)
-        if isinstance(data, Panel):
-            return replace(found, panel=data, inputs=data.inputs)
-        return replace(
-            found, kept_footprint=Footprint.joined(problem.households.footprints()), inputs=data.inputs
-        )
+    data: Data, specification: Specification, prove: bool, workers: Workers, view: View | None = None
+) -> Estimate:
+    with open_samples(data, specification, workers, view) as samples:
+        footprint = None if isinstance(data, Panel) else samples.sum(partial(_footprint, specification))
+        found = estimate(problem_on(samples, specification), specification, data.roles, prove)
+    return replace(found, panel=data, inputs=data.inputs, kept_footprint=footprint)
 
 
-@contextmanager
-def open_problem(
-    data: Panel | Dataset,
-    specification: Specification,
-    threads: int | None = None,
-    like: Fit | None = None,
-    client: Any = None,
-) -> Iterator[Problem]:
-    """The specification's likelihood on the data, ready to evaluate. `like` lends a fit's coding."""
-    refuse_forked()
-    if not isinstance(data, Panel | Dataset):
-        raise BrandChoiceError("Give a panel, as made by `bc.read(data, household=..., choice=...)`.")
-    if isinstance(data, Panel) and data.choice is None:
-        raise BrandChoiceError("This panel has no choices to fit. Name the `choice` column when you read it.")
-    count = None if threads is None else whole_number("threads", threads, 1, 1024)
-    with Threads(count) as pool, Progress() as progress:
-        held = (
-            Holding(data, specification, pool, progress.tick)
-            if client is None
-            else Cluster(client, data, specification, progress.tick)
-        )
-        with closing(held):
-            likelihood = specification.likelihood(like.survey if like else reduce(add, held.surveys()))
-            held.pack(likelihood)
-            tallies = held.totals([partial(Tally.of, len(data.alternatives))])
-            if not tallies:
-                raise nothing_to_model()
-            yield Problem(likelihood, held, tallies[0], progress)
+def _footprint(specification: Specification, sample: Sample) -> Footprint:
+    return specification.footprint(sample.panel)
 
 
 def checked_start(problem: Problem) -> Floats:
@@ -161,13 +127,13 @@ def find_maxima(problem: Problem, profiles: bool = True, seed: int = 0) -> Findi
     )
 
 
-def estimate(problem: Problem, specification: Specification, roles: Roles, prove: bool) -> Fit:
+def estimate(problem: Problem, specification: Specification, roles: Roles, prove: bool) -> Estimate:
     likelihood, tally = problem.likelihood, problem.tally
     findings = find_maxima(problem, seed=specification.seed)
     if likelihood.concave:
         checks.check_finite(likelihood.design, findings.best)
-    unproved = proof.obstacle(likelihood) or (None if prove else "the proof was turned off")
-    bound = None if unproved else proof.prove(findings)
+    unproved = branching.obstacle(likelihood) or (None if prove else "the proof was turned off")
+    bound = None if unproved else branching.prove(findings)
     problem.progress.show("Standard errors")
     errors = specification.errors
     if tally.clusters < FEWEST_CLUSTERS and (errors == "cluster" or likelihood.by_household):
@@ -196,7 +162,7 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
         curves[likelihood.parameters.names[at]] = Curve(
             gamma, values, profile_interval(findings, profile, drop)
         )
-    return Fit(
+    return Estimate(
         specification=specification,
         survey=likelihood.design.survey,
         maxima=maxima,

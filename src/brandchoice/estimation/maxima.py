@@ -1,38 +1,28 @@
 """From the end of a climb to a checked maximum with standard errors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from brandchoice.arrays import Bools, Floats
+from brandchoice.display.records import plain
+from brandchoice.display.result import Block, Result
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.checks import check_finite, flat_among, running_away
-from brandchoice.estimation.optimality import classify, unit_diagonal
+from brandchoice.estimation.covariance import Scored, covariance
+from brandchoice.estimation.optimality import classify
 from brandchoice.estimation.optimiser import Job, Problem
-from brandchoice.estimation.search import Peak
+from brandchoice.estimation.search.peaks import Peak
+from brandchoice.estimation.uncertainty import delta_method
 from brandchoice.models.likelihood import Evaluation, Likelihood
 from brandchoice.models.logit import by_theta
-from brandchoice.terms.chunk import Chunk
-from brandchoice.terms.design import Named
 from brandchoice.terms.parameters import Parameters
 
 Kind = Literal["interior", "boundary", "limit"]
-FEWEST_CLUSTERS = 10
-
-
-def delta_method(
-    function: Callable[[np.ndarray], Named], theta: Floats, theta_vcov: Floats
-) -> tuple[tuple[str, ...], Floats, Floats]:
-    """The names, values and covariance of a function of θ. A complex step gives its Jacobian exactly."""
-    nudge = 1e-100
-    named = function(theta[:, None] + 1j * nudge * np.eye(len(theta)))
-    rows = np.array(list(named.values()), dtype=complex).reshape(len(named), len(theta))
-    jacobian = np.where(np.isfinite(rows), rows.imag / nudge, 0.0)
-    return tuple(named), rows[:, 0].real.copy(), jacobian @ theta_vcov @ jacobian.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +39,7 @@ class Summit:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Maximum(Summit):
+class Maximum(Summit, Result):
     """A local maximum. `Fit.at` turns it into a whole fit."""
 
     kind: Kind
@@ -78,22 +68,18 @@ class Maximum(Summit):
     def se(self) -> dict[str, float]:
         return dict(zip(self.names, np.sqrt(np.diag(self.vcov)).tolist(), strict=True))
 
+    def blocks(self) -> list[Block]:
+        table = pl.DataFrame(
+            {"term": self.names, "estimate": self.estimates, "std_error": list(self.se.values())}
+        )
+        return [f"A maximum ({self.kind}) with a log-likelihood of {self.log_likelihood:.6f}.", table]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its figures as plain values, fit for strict JSON."""
+        return plain({key: getattr(self, key) for key in ("log_likelihood", "kind", "coef", "se", "hits")})
+
     def __repr__(self) -> str:
         return f"Maximum(log_likelihood={self.log_likelihood:.6f}, kind={self.kind!r}, coef={self.coef})"
-
-
-@dataclass
-class _WithMeat:
-    sums: Evaluation
-    meat: Floats  # the sum of the scores' outer products
-
-    @classmethod
-    def of(cls, likelihood: Likelihood, theta: Floats, by_household: bool, chunk: Chunk) -> "_WithMeat":
-        sums, scores = likelihood.with_scores(theta, chunk, by_household)
-        return cls(sums, scores.T @ scores)
-
-    def __add__(self, other: "_WithMeat") -> "_WithMeat":
-        return _WithMeat(self.sums + other.sums, self.meat + other.meat)
 
 
 def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximum | None]:
@@ -113,7 +99,7 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
                 "The data say too little about that. Use a simpler model."
             )
         return None
-    total = yield partial(_WithMeat.of, likelihood, theta, errors != "robust")
+    total = yield partial(Scored.of, likelihood, theta, errors != "robust")
     evaluation = likelihood.finish(theta, total.sums)
     checked = parameters.free & ~unbounded & ~_idle(parameters, theta, evaluation)
     moving = checked & ~parameters.on_bound(theta)
@@ -136,7 +122,7 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
             )
     doubtful = moving | (checked & parameters.nuisances)  # a nuisance's bounds say nothing about the truth
     moving = moving if flat_among(parameters, evaluation.hessian, doubtful) else doubtful
-    vcov = covariance(evaluation, total.meat, moving, errors, problem.tally.clusters)
+    vcov = covariance(evaluation.hessian, total.scores, moving, errors)
     escaping = tuple(compress(parameters.names, unbounded))
     value = evaluation.value if peak.value is None else peak.value
     return Maximum.of(likelihood, Summit(value, peak.hits, theta.copy(), vcov, escaping, peak.details, {}))
@@ -160,7 +146,7 @@ def design_effect(problem: Problem, theta: Floats, at: int, errors: str) -> floa
     if errors == "classical":
         return 1.0
     likelihood, parameters = problem.likelihood, problem.likelihood.parameters
-    total = problem.total(partial(_WithMeat.of, likelihood, theta, errors != "robust"))
+    total = problem.total(partial(Scored.of, likelihood, theta, errors != "robust"))
     moving = parameters.free & ~parameters.on_bound(theta)
     evaluation = likelihood.finish(theta, total.sums)
     if not moving[at] or flat_among(parameters, evaluation.hessian, moving):
@@ -169,18 +155,6 @@ def design_effect(problem: Problem, theta: Floats, at: int, errors: str) -> floa
     if flat_among(parameters, evaluation.hessian, moving):
         return 0.0
     variances = [
-        covariance(evaluation, total.meat, moving, kind, problem.tally.clusters)[at, at]
-        for kind in (errors, "classical")
+        covariance(evaluation.hessian, total.scores, moving, kind)[at, at] for kind in (errors, "classical")
     ]
     return float(variances[0] / variances[1])
-
-
-def covariance(evaluation: Evaluation, meat: Floats, moving: Bools, errors: str, clusters: int) -> Floats:
-    block = np.ix_(moving, moving)
-    scaled, unit = unit_diagonal(-evaluation.hessian[block])
-    inverse = np.linalg.inv(scaled) * np.outer(unit, unit)
-    if errors != "classical":
-        inverse = inverse @ meat[block] @ inverse * (clusters / (clusters - 1) if errors == "cluster" else 1)
-    vcov = np.zeros_like(evaluation.hessian)
-    vcov[block] = (inverse + inverse.T) / 2
-    return vcov

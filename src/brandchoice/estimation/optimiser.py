@@ -12,8 +12,10 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats
-from brandchoice.estimation.households import Households, Tally, Task
-from brandchoice.estimation.progress import Progress
+from brandchoice.estimation.tally import Tally
+from brandchoice.execution.households import Households
+from brandchoice.execution.progress import Progress
+from brandchoice.execution.steps import Task
 from brandchoice.kernels.newton import bounded_newton
 from brandchoice.models.likelihood import Evaluation, Likelihood, Objective
 
@@ -135,12 +137,15 @@ class Problem:
     """A likelihood on some households."""
 
     likelihood: Likelihood
-    households: Households
+    households: Households  # in chunks
     tally: Tally
-    progress: Progress
+
+    @property
+    def progress(self) -> Progress:
+        return self.households.progress
 
     def total(self, task: Task) -> Any:
-        return self.households.totals([task])[0]
+        return self.households.sum(task)
 
     def run(self, jobs: Iterable[Job[Result]], stage: str = "") -> list[Result]:
         """With a `stage`, the progress bar shows the share of these jobs that are done."""

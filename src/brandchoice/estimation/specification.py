@@ -16,8 +16,8 @@ from brandchoice.models.model import Model, Settings
 from brandchoice.models.wtp import WtpLogit
 from brandchoice.options import finite_number, flag, settle, whole_number
 from brandchoice.terms.design import Design
+from brandchoice.terms.expansion import Formula, read_formula
 from brandchoice.terms.features import needs_of
-from brandchoice.terms.formula import Formula, read_formula
 from brandchoice.terms.grid import Sample
 from brandchoice.terms.survey import Survey, take_survey
 
@@ -70,6 +70,19 @@ class Specification:
         """The utility's, then any of household variables."""
         return [self.terms, *(self.model.household_formulas if self.model else ())]
 
+    @property
+    def has_history(self) -> bool:
+        return any(formula.history for formula in self.formulas)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """All that is read from the data."""
+        needs = needs_of(*self.formulas)
+        return (*needs.columns, *needs.attributes)
+
+    def sample(self, panel: Panel) -> Sample:
+        return Sample.of(panel, self.warmup, self.period)
+
     def survey(self, sample: Sample) -> Survey:
         return take_survey(sample, needs_of(*self.formulas))
 
@@ -79,7 +92,7 @@ class Specification:
 
     def footprint(self, panel: Panel, timed: bool = True, choices: bool = False) -> Footprint:
         """Of the purchases that a fit to this panel uses."""
-        begin, first, end = Sample.of(panel, self.warmup, self.period).span.T
+        begin, first, end = self.sample(panel).span
         return Footprint.of(panel, np.where(first < end, end, begin), self.columns, timed, choices)
 
     def likelihood(self, survey: Survey) -> Likelihood:

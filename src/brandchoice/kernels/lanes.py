@@ -1,4 +1,4 @@
-"""One occasion under R sets of coefficients at once, with the sets along the contiguous axis."""
+"""R choices at once, along the contiguous axis: one occasion under R sets of coefficients, or R occasions."""
 
 import numpy as np
 from numba import uint64
@@ -6,7 +6,8 @@ from numba import uint64
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.compiler import inlined
 from brandchoice.kernels.elementary import exp
-from brandchoice.kernels.logit import ABSENT
+
+ABSENT = -1e300  # the utility of an empty slot
 
 
 @inlined
@@ -38,15 +39,16 @@ def lane_utilities(
 
 
 @inlined
-def lane_odds(v: Floats, top: Floats, total: Floats, lanes: int) -> None:
-    """Replaces v (W, R) with exp(v - top), where top (R) is its maximum. total (R) is their sum."""
-    for r in range(lanes):
+def lane_odds(v: Floats, top: Floats, total: Floats, lanes: int, at: int = 0) -> None:
+    """Replaces v (W, R), from lane `at` on, with exp(v - top). top (R) is its maximum, total (R) the sum."""
+    at = uint64(at)
+    for r in range(uint64(lanes)):
         top[r], total[r] = ABSENT, 0.0
     for j in range(len(v)):
-        for r in range(lanes):
-            top[r] = v[j, r] if v[j, r] > top[r] else top[r]
+        for r in range(uint64(lanes)):
+            top[r] = v[j, at + r] if v[j, at + r] > top[r] else top[r]
     for j in range(len(v)):
-        for r in range(lanes):
-            odds = 0.0 if v[j, r] <= ABSENT else exp(v[j, r] - top[r])
-            v[j, r] = odds
+        for r in range(uint64(lanes)):
+            odds = 0.0 if v[j, at + r] <= ABSENT else exp(v[j, at + r] - top[r])
+            v[j, at + r] = odds
             total[r] += odds

@@ -11,11 +11,11 @@ from numba import uint64
 
 from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.kernels.compiler import kernel
-from brandchoice.kernels.elementary import exp, log
+from brandchoice.kernels.elementary import log
+from brandchoice.kernels.lanes import ABSENT, lane_odds
 
 BLOCK = 128
 SLOTS = 6  # centred at a time, so that they stay in the cache
-ABSENT = -1e300  # the utility of an empty slot
 NEGLIGIBLE = 1e-100  # a probability that can't affect any sum
 
 
@@ -48,20 +48,11 @@ def softmax(v: Floats, chosen: Ints, log_chosen: Floats) -> None:
     for block in range(0, n, BLOCK):
         at, lanes = uint64(block), uint64(min(BLOCK, n - block))
         for i in range(lanes):
-            top[i], total[i] = ABSENT, 0.0
-        for j in range(slots):
-            for i in range(lanes):
-                top[i] = v[j, at + i] if v[j, at + i] > top[i] else top[i]
-        for i in range(lanes):
-            log_chosen[at + i] = v[chosen[at + i], at + i] - top[i]
-        for j in range(slots):
-            for i in range(lanes):
-                odds = 0.0 if v[j, at + i] <= ABSENT else exp(v[j, at + i] - top[i])
-                v[j, at + i] = odds
-                total[i] += odds
+            log_chosen[at + i] = v[chosen[at + i], at + i]
+        lane_odds(v, top, total, lanes, at)
         for i in range(lanes):
             # 0 * total carries a NaN through, which the polynomial log would hide.
-            log_chosen[at + i] -= log(total[i]) + 0.0 * total[i]
+            log_chosen[at + i] = (log_chosen[at + i] - top[i]) - (log(total[i]) + 0.0 * total[i])
             total[i] = 1.0 / total[i] if total[i] > 0.0 else 0.0
         for j in range(slots):
             for i in range(lanes):

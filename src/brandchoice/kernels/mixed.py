@@ -16,15 +16,34 @@ from brandchoice.kernels.lanes import lane_odds, lane_utilities, pair
 from brandchoice.kernels.unseen import SCRATCH_ROWS, SHARES, add_past, finish_past, past_moments, start_past
 
 
-class Chain(NamedTuple):
-    """Each column's coefficient as a product of three rows of the jets, and its derivatives by η likewise.
-    Two rows follow the jets: all 1, and all -1."""
+class Products(NamedTuple):
+    """Terms of the columns' coefficients or their derivatives, each a product of three rows of the jets."""
 
-    values: Ints  # (terms, 4): column, three rows
-    slopes: Ints  # (terms, 5): column, three rows, η
-    curves: Ints  # (terms, 6): column, three rows, η, η'; both orders are listed
+    column: Ints  # (terms)
+    jets: Ints  # (terms, 3)
+    by: Ints  # (terms, order) the η that it is a derivative by
+
+
+class Chain(NamedTuple):
+    """From the jets of η to the columns' coefficients."""
+
+    values: Products
+    slopes: Products
+    curves: Products  # both orders of each pair are listed
     skipped: int  # leading columns that no derivative needs: the constants, in a model without them
     curved: Bools  # (K) which columns need information, and not only a score
+    unseen: bool  # whether the columns reach back before the data
+
+
+class Integrals(NamedTuple):
+    """What is worked out for H households. An array that isn't asked for is left alone."""
+
+    values: Floats  # (H) the log of Σ_r weight_r Π_t p_tr
+    derivatives: bool
+    scores: Floats  # (H, P)
+    hessians: Floats  # (H, P, P)
+    each_draw: bool
+    by_draw: Floats  # (H, R) the log of each draw's term
 
 
 class _Work(NamedTuple):
@@ -41,8 +60,8 @@ class _Work(NamedTuple):
 
 
 @inlined
-def _product(jets: Floats, table: Ints, t: int, out: Floats, row: int) -> None:
-    a, b, c = uint64(table[t, 1]), uint64(table[t, 2]), uint64(table[t, 3])
+def _product(jets: Floats, table: Products, t: int, out: Floats, row: int) -> None:
+    a, b, c = uint64(table.jets[t, 0]), uint64(table.jets[t, 1]), uint64(table.jets[t, 2])
     for r in range(LANES):
         out[row, r] = jets[a, r] * jets[b, r] * jets[c, r]
 
@@ -59,19 +78,21 @@ def _sweep(
     coef: Floats,
     kappa: float,
     curved: Bools,
+    unseen: bool,
+    derivatives: bool,
     work: _Work,
     score: Floats,
     information: Floats,
 ) -> None:
     """One household under one block of coefficients (all columns, LANES). Its log-likelihood goes to
-    work.rows[0]. Unless `score` is empty, adds to it and to the lower triangle of `information`."""
+    work.rows[0]. With `derivatives`, adds to `score` and to the lower triangle of `information`."""
     v, x, offers, past, rows = work.v, work.x, work.offers, work.past, work.rows
     n_static, n_columns = len(static), len(curved)
     n_alternatives = len(coef) - n_columns
     level, top, total, pending, pull = rows[0], rows[1], rows[2], rows[3], rows[4]
     for r in range(LANES):
         level[r], pending[r], top[r] = 0.0, 1.0, kappa
-    if omega.shape[1]:
+    if unseen:
         start_past(coef, top, past)
     for i in range(begin, end):
         c, reaches_back = chosen[i], False
@@ -96,7 +117,7 @@ def _sweep(
             for r in range(LANES):
                 level[r] -= log(pending[r]) + 0.0 * pending[r]
                 pending[r] = 1.0
-        if len(score) == 0:
+        if not derivatives:
             continue
         for r in range(LANES):
             total[r] = 1.0 / total[r]
@@ -108,7 +129,7 @@ def _sweep(
                 x[j, k] = static[k, j, i] - static[k, c, i]
             for k in range(n_columns - n_static):
                 x[j, n_static + k] = dynamic[k, j, i] - dynamic[k, c, i]
-        first = len(score) - n_columns - (2 if omega.shape[1] else 0)
+        first = len(score) - n_columns - 2 * unseen
         _column_moments(x, offers, n_alternatives, v, curved, first, work.mean, score, information)
         if first:
             _constant_moments(work, c, curved, kappa if reaches_back else 0.0, score, information)
@@ -116,7 +137,7 @@ def _sweep(
             past_moments(
                 x, offers, c, v, omega[i], curved, pull, kappa, past, work.scratch, score, information
             )
-    if omega.shape[1] and len(score):
+    if unseen and derivatives:
         finish_past(coef, kappa, past, work.scratch, score, information)
 
 
@@ -198,9 +219,9 @@ def _by_latent(
     for e in range(len(g)):
         for r in range(LANES):
             g[e, r] = 1.0 if e == len(g) - 1 else 0.0
-    for t in range(len(slopes)):
+    for t in range(len(slopes.column)):
         _product(jets, slopes, t, factor, t)
-        column, e = uint64(slopes[t, 0] - skipped), uint64(slopes[t, 4])
+        column, e = uint64(slopes.column[t] - skipped), uint64(slopes.by[t, 0])
         for r in range(LANES):
             g[e, r] += factor[t, r] * score[column, r]
     for e in range(len(g)):
@@ -208,19 +229,19 @@ def _by_latent(
             at = pair(e, other)
             for r in range(LANES):
                 b[at, r] = g[e, r] * g[other, r]
-    for t in range(len(slopes)):
-        for u in range(len(slopes)):
-            if slopes[u, 4] <= slopes[t, 4]:
-                one, two = slopes[t, 0] - skipped, slopes[u, 0] - skipped
-                at = pair(slopes[t, 4], slopes[u, 4])
+    for t in range(len(slopes.column)):
+        for u in range(len(slopes.column)):
+            if slopes.by[u, 0] <= slopes.by[t, 0]:
+                one, two = slopes.column[t] - skipped, slopes.column[u] - skipped
+                at = pair(slopes.by[t, 0], slopes.by[u, 0])
                 source = pair(max(one, two), min(one, two))
                 for r in range(LANES):
                     b[at, r] -= factor[t, r] * factor[u, r] * information[source, r]
-    for t in range(len(curves)):
-        if curves[t, 5] <= curves[t, 4]:
+    for t in range(len(curves.column)):
+        if curves.by[t, 1] <= curves.by[t, 0]:
             _product(jets, curves, t, factor, 0)
-            at = pair(curves[t, 4], curves[t, 5])
-            column = uint64(curves[t, 0] - skipped)
+            at = pair(curves.by[t, 0], curves.by[t, 1])
+            column = uint64(curves.column[t] - skipped)
             for r in range(LANES):
                 b[at, r] += factor[0, r] * score[column, r]
 
@@ -238,22 +259,16 @@ def mixed_sums(
     mixing: Mixing,
     proposal: Proposal,
     chain: Chain,
-    values: Floats,
-    scores: Floats,
-    hessians: Floats,
-    by_draw: Floats,
+    sums: Integrals,
 ) -> None:
-    """values (H): each household's log of Σ_r weight_r Π_t p_tr.
-
-    Unless they are empty, scores (H, P) and hessians (H, P, P) get its derivatives, and by_draw (H, R) the
-    log of each draw's term. omega (n, K) holds the columns' weights on the unseen past, or is (n, 0).
-    """
+    """Fills `sums`. omega (n, any) holds the leading columns' weights on the unseen past."""
     latent = mixing.latent
     source = mixing.basis
     n_theta = len(mixing.theta)
     n_latent = len(mixing.link)
     dimensions = len(mixing.shape)
-    size = n_all - chain.skipped + (2 if omega.shape[1] else 0) if len(scores) else 0
+    values, scores, hessians = sums.values, sums.scores, sums.hessians
+    size = (n_all - chain.skipped + 2 * chain.unseen) * sums.derivatives
     z, log_weight = np.empty((dimensions, LANES)), np.empty(LANES)
     basis = np.empty((basis_rows(mixing), LANES))
     jets = np.ones((3 * n_latent + 2, LANES))
@@ -270,7 +285,7 @@ def mixed_sums(
         np.zeros((3, n_all - n_columns, LANES)),
         np.empty((SCRATCH_ROWS + 2 * n_columns, LANES)),
     )
-    factor = np.empty((len(chain.slopes) + 1, LANES))
+    factor = np.empty((len(chain.slopes.column) + 1, LANES))
     score = np.empty((size, LANES))
     information = np.empty((size * (size + 1) // 2, LANES))
     g = np.empty((n_latent, LANES))
@@ -285,8 +300,8 @@ def mixed_sums(
         for block in range(proposal.counts[h] // LANES):
             propose(proposal, h, block, z, log_weight)
             link_draws(mixing, h, z, basis, jets)
-            for t in range(len(chain.values)):
-                _product(jets, chain.values, t, coef, uint64(chain.values[t, 0]))
+            for t in range(len(chain.values.column)):
+                _product(jets, chain.values, t, coef, uint64(chain.values.column[t]))
             score.fill(0.0)
             information.fill(0.0)
             _sweep(
@@ -300,6 +315,8 @@ def mixed_sums(
                 coef,
                 kappa,
                 chain.curved,
+                chain.unseen,
+                sums.derivatives,
                 work,
                 score,
                 information,
@@ -308,15 +325,15 @@ def mixed_sums(
             for r in range(LANES):
                 log_weight[r] += rows[0, r]
                 highest = max(highest, log_weight[r])
-            if len(by_draw):
+            if sums.each_draw:
                 for r in range(LANES):
-                    by_draw[h, block * LANES + r] = log_weight[r]
+                    sums.by_draw[h, block * LANES + r] = log_weight[r]
             kept = exp(before - highest) if block else 0.0  # rescales the earlier blocks' sums
             mass *= kept
             for r in range(LANES):
                 log_weight[r] = exp(log_weight[r] - highest)
                 mass += log_weight[r]
-            if size == 0:
+            if not sums.derivatives:
                 continue
             _by_latent(chain, jets, score, information, factor, g, b)
             for a in range(n_theta):
@@ -333,7 +350,7 @@ def mixed_sums(
                         total += share[r] * basis[row, r] * b[at, r]
                     second[a, other] = total + (kept * second[a, other] if block else 0.0)
         values[h] = highest + np.log(mass)
-        for a in range(n_theta if size else 0):
+        for a in range(n_theta * sums.derivatives):
             scores[h, a] = first[a] / mass
             for other in range(a + 1):
                 hessians[h, a, other] = second[a, other] / mass - scores[h, a] * scores[h, other]

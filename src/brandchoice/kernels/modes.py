@@ -87,13 +87,14 @@ def posterior_modes(
     x: Floats,
     chosen: Ints,
     past: Past,
-    span: Ints,
+    begin: Ints,
+    end: Ints,
     mixing: Mixing,
     products: Ints,
     modes: Floats,
     hessians: Floats,
 ) -> None:
-    """Gauss-Newton ascent of each household's log posterior for z, given occasions span[h, 0]:span[h, 1].
+    """Gauss-Newton ascent of each household's log posterior for z, given occasions begin[h]:end[h].
 
     Utility is base (W, n) plus x (n, W, V), measured from the chosen slot, times the V coefficients that
     vary. Each of those is the product of the three jets that its row of `products` lists.
@@ -120,9 +121,9 @@ def posterior_modes(
             link_draws(mixing, h, z, basis, jets)
             for k in range(size):
                 for r in range(1 + dimensions):
-                    coef[k, r] = jets[products[k, 1], r] * jets[products[k, 2], r] * jets[products[k, 3], r]
+                    coef[k, r] = jets[products[k, 0], r] * jets[products[k, 1], r] * jets[products[k, 2], r]
                     coef[k, r] = (coef[k, r] - coef[k, 0]) / PROBE if r else coef[k, r]
-            trial = _household(base, x, chosen, past, span[h, 0], span[h, 1], coef, sums)
+            trial = _household(base, x, chosen, past, begin[h], end[h], coef, sums)
             for q in range(dimensions):
                 trial -= 0.5 * z[q, 0] ** 2
             if trial < height:

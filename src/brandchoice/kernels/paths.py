@@ -5,185 +5,170 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from brandchoice.arrays import Floats, Ints
+from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
 from brandchoice.kernels.elementary import exp, log
-from brandchoice.kernels.hashing import random_bits
+from brandchoice.kernels.hashing import random_bits, stream_for
 from brandchoice.kernels.lanes import lane_odds, lane_utilities
-from brandchoice.kernels.logit import ABSENT
+from brandchoice.kernels.luck import CHOICES
+from brandchoice.kernels.nests import nest_utilities
 from brandchoice.kernels.smoothing import step
 from brandchoice.kernels.unseen import add_past, start_past
 
 
+class Offers(NamedTuple):
+    """What H households face on n occasions, in W slots each."""
+
+    start: Ints  # (H + 1) where each household's occasions begin
+    alternative: Ints  # (W, n), with J in an empty slot
+    columns: Floats  # (K, W, n) the ordinary features
+    weight: Floats  # (n)
+    period: Ints  # (n) the row of the totals that each counts in
+    price: Floats  # (W, n) the revenue from one purchase
+
+
 class Feedback(NamedTuple):
-    """F filters of past choices, as in `smooth_choices`, each padded to L levels."""
+    """How purchases feed F filters, as in `smooth_choices`, each padded to L levels."""
 
     level_of: Ints  # (F, J + 1)
-    stocked: Ints  # (W, n) each slot's alternative, before any was taken off the shelf
     centre: Floats  # (F, L)
     damping: Floats  # (F)
     lag: Ints  # (F) 1 feeds in the purchase just made, 2 the one before, and so on
-    initial: Floats  # (F, 2, H, L) the start is the first plus γ times the second
-    span: Ints  # (F, H, 2) the first known purchase to smooth, and the first simulated one
-    bought: Ints  # (F, m) known purchases, already lagged
-    amount: Floats  # (F, m)
-    gate: Floats  # (F, W, n) how much a simulated purchase of each slot feeds in
+    timed: Bools  # (F) it decays by γ a day, and not by γ a purchase
+    elapsed: Floats  # (n) days since the household's previous occasion
+    stocked: Ints  # (W, n) each slot's alternative, before any was taken off the shelf
+    gate: Floats  # (F, W, n) how much a purchase of each slot feeds a filter whose lag is 1
     multiplier: Floats  # (F, W, n)
-    exposure: Floats  # (F, n) what multiplies a filter's weight on the unseen past
 
 
 class Tastes(NamedTuple):
     """The coefficients on each of R paths, for each household or (first axis of length 1) for all."""
 
-    coef: Floats  # (H, all columns, R), with zero for the columns that feed back
+    coef: Floats  # (H, J + columns, R)
     strength: Floats  # (H, F, R)
     gamma: Floats  # (H, F, R)
     kappa: Floats  # (H, R)
-    unseen: (
-        Floats  # (H, F, R) each filter's weight on the unseen past, on the first occasion; F is 0 for none
-    )
     nest_of: Ints  # (J + 1)
-    nest: Floats  # (nests, R) λ; no rows for a model without nests
+    nest: Floats  # (nests, R) λ
+    nested: bool
+    unseen: bool  # whether the filters reach back before the data
 
 
-class Ledger(NamedTuple):
-    """What the paths add to. Arrays with no rows are skipped."""
+class Habits(NamedTuple):
+    """All that each path remembers of its choices."""
 
-    weight: Floats  # (n)
-    period: Ints  # (n)
-    value: Floats  # (W, n) the revenue from one purchase
+    level: Floats  # (H, F, L + 1, R) the filters
+    fading: Floats  # (H, F, R) each filter's weight on the unseen past
+    recent: Ints  # (H, longest lag, R) the alternatives last bought, in a ring, with J for none
+    done: Ints  # (H) occasions simulated so far
+    known: Ints  # (H) purchases before those
+
+
+class Outcome(NamedTuple):
     units: Floats  # (periods, J + 1, R) expected purchases given each path's past, which is less noisy
     revenue: Floats  # (periods, J + 1, R)
-    probability: Floats  # (W, n) summed over paths
+    probability: Floats  # (W, n) the mean over paths
     picks: Ints  # (n, R) the slots drawn
-    replay: bool  # `picks` are read, and feed the history in place of the draws
+
+
+class Dice(NamedTuple):
+    """A draw depends only on the seed, the household's stream, the step and the path, so two runs share
+    their random numbers. R is at most 1,024."""
+
+    seed: int
+    streams: Ints  # (H)
+    shared: bool  # all paths have the same luck
 
 
 @kernel
-def simulate_paths(
-    static: Floats,
-    dynamic: Floats,
-    alternative: Ints,
-    start: Ints,
-    before: Ints,
-    keys: Ints,
-    seed: int,
-    shared_luck: bool,
+def advance_paths(
+    offers: Offers,
+    unfed: Floats,
     feedback: Feedback,
     tastes: Tastes,
-    ledger: Ledger,
+    dice: Dice,
+    replay: bool,
+    habits: Habits,
+    outcome: Outcome,
 ) -> None:
-    """Draws R paths through each household's n occasions. A draw depends only on the seed, the
-    household's key, the step and the path, so two runs share their random numbers. With
-    `shared_luck`, so do the paths. R is at most 1,024."""
-    slots, lanes, (n_filters, n_levels) = len(alternative), tastes.coef.shape[2], feedback.centre.shape
-    level_of = feedback.level_of
-    centre = feedback.centre
-    gate = feedback.gate
-    multiplier = feedback.multiplier
-    units, revenue, value = ledger.units, ledger.revenue, ledger.value
-    state = np.zeros((n_filters, n_levels + 1, lanes))
-    v = np.empty((slots, lanes))
-    top = np.empty(lanes)
-    total = np.empty(lanes)
-    lead = np.empty(lanes)
-    amount = np.empty(lanes)
-    fading = np.empty((tastes.unseen.shape[1], lanes))
+    """Moves `habits` on through the occasions, and adds to `outcome`. `unfed` holds the columns that follow
+    those of `offers`. With `replay`, the outcome's picks are read, and feed the habits in place of the draws.
+    """
+    alternative, level_of, multiplier = offers.alternative, feedback.level_of, feedback.multiplier
+    units, revenue, picks = outcome.units, outcome.revenue, outcome.picks
+    slots, lanes, n_filters = len(alternative), tastes.coef.shape[2], len(feedback.lag)
+    v, surprise, nest = np.empty((slots, lanes)), np.empty((slots, lanes)), np.empty((slots, lanes), np.int64)
+    top, total, lead, pull = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
     past = np.empty((3, level_of.shape[1] - 1, lanes))
-    bought, pick = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
-    memory = 1
-    for f in range(n_filters):
-        memory = max(memory, feedback.lag[f])
-    recent = np.empty((memory, lanes), np.int64)  # slots, in a ring
-    for h in range(len(keys)):
+    pick, bought = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    for h in range(len(dice.streams)):
         own = h if len(tastes.coef) > 1 else 0
-        coef = tastes.coef[own]
-        strength = tastes.strength[own]
-        gamma = tastes.gamma[own]
-        for f in range(n_filters):
-            for k in range(n_levels):
-                for r in range(lanes):
-                    state[f, k, r] = feedback.initial[f, 0, h, k] + gamma[f, r] * feedback.initial[f, 1, h, k]
-            slowest, begin, end = 0.0, feedback.span[f, h, 0], feedback.span[f, h, 1]
-            for r in range(lanes):
-                slowest = max(slowest, gamma[f, r])
-            if slowest < 0.999:  # older purchases, and the start, have decayed below rounding error
-                begin = max(begin, end - 1 - int(-37.0 / log(slowest + 1e-30)))
-            for t in range(begin, end):
-                for r in range(lanes):
-                    bought[r], amount[r] = feedback.bought[f, t], feedback.amount[f, t]
-                _feed(state, f, bought, amount, centre, gamma, feedback.damping[f])
-        if len(fading):
+        coef, strength, gamma = tastes.coef[own], tastes.strength[own], tastes.gamma[own]
+        level, fading, recent = habits.level[h], habits.fading[h], habits.recent[h]
+        if tastes.unseen:
             start_past(coef, tastes.kappa[own], past)
-        for f in range(len(fading)):
-            for r in range(lanes):
-                fading[f, r] = tastes.unseen[h, f, r] * strength[f, r]
-        stream = random_bits(random_bits(seed, 0), keys[h])
-        for i in range(start[h], start[h + 1]):
-            done = i - start[h]
-            lane_utilities(static, dynamic, alternative, i, coef, v, lanes)
+        stream = stream_for(dice.seed, CHOICES, dice.streams[h])
+        for i in range(offers.start[h], offers.start[h + 1]):
+            done = habits.done[h]
+            habits.done[h] += 1
+            lane_utilities(offers.columns, unfed, alternative, i, coef, v, lanes)
             for f in range(n_filters):
+                if feedback.timed[f]:
+                    _age(level, f, gamma, feedback.elapsed[i], top)
                 for j in range(slots):
                     k, scale = level_of[f, alternative[j, i]], multiplier[f, j, i]
                     for r in range(lanes):
-                        v[j, r] += scale * strength[f, r] * state[f, k, r]
-            for f in range(len(fading)):
-                lasts = before[h] + done + 1 < feedback.lag[f]  # a lag's weight stays whole, then ends
+                        v[j, r] += scale * strength[f, r] * level[f, k, r]
+            for f in range(n_filters if tastes.unseen else 0):
+                lasts = habits.known[h] + done + 1 < feedback.lag[f]  # a lag's weight stays whole, then ends
+                scale = multiplier[f, _first_offer(feedback.stocked, i, past.shape[1]), i]
                 for r in range(lanes):
-                    amount[r] = feedback.exposure[f, i] * fading[f, r]
-                    fading[f, r] *= 1.0 if lasts else gamma[f, r] if abs(fading[f, r]) > 1e-100 else 0.0
-                add_past(past, amount, alternative, i, v, lanes)
-            if len(tastes.nest):
-                _nest_utilities(v, alternative, i, tastes.nest_of, tastes.nest)
+                    pull[r] = scale * strength[f, r] * fading[f, r]
+                    fading[f, r] *= 1.0 if lasts else gamma[f, r] if fading[f, r] > 1e-100 else 0.0
+                add_past(past, pull, alternative, i, v, lanes)
+            if tastes.nested:
+                for j in range(slots):
+                    for r in range(lanes):
+                        nest[j, r] = tastes.nest_of[alternative[j, i]]
+                nest_utilities(v, nest, tastes.nest, surprise)
             lane_odds(v, top, total, lanes)
             for r in range(lanes):
                 lead[r], total[r], pick[r] = 0.0, 1.0 / total[r], 0
-            weight, period = ledger.weight[i], ledger.period[i]
+            weight, period = offers.weight[i], offers.period[i]
             for j in range(slots):
                 a = alternative[j, i]
                 # The highest p / E wins, with E exponential. Unlike one draw for all alternatives, this
                 # keeps a choice between two brands the same when only a third one's utility changes.
                 counter = (done * 8192 + a) * 1024
-                if shared_luck:
+                if dice.shared:
                     luck = _inverse_exponential(random_bits(stream, counter))
                     for r in range(lanes):
                         top[r] = luck
                 else:
                     for r in range(lanes):
                         top[r] = _inverse_exponential(random_bits(stream, counter + r))
+                sale, summed = weight * offers.price[j, i], 0.0
                 for r in range(lanes):
                     v[j, r] *= total[r]
+                    summed += v[j, r]
                     bid = v[j, r] * top[r]
                     pick[r] = j if bid > lead[r] else pick[r]
                     lead[r] = bid if bid > lead[r] else lead[r]
-                if len(units):
-                    sale = weight * value[j, i]
-                    for r in range(lanes):
-                        units[period, a, r] += weight * v[j, r]
-                        revenue[period, a, r] += sale * v[j, r]
-                if len(ledger.probability):
-                    summed = 0.0
-                    for r in range(lanes):
-                        summed += v[j, r]
-                    ledger.probability[j, i] += summed
-            if len(ledger.picks):
                 for r in range(lanes):
-                    ledger.picks[i, r] = pick[r] = ledger.picks[i, r] if ledger.replay else pick[r]
+                    units[period, a, r] += weight * v[j, r]
+                    revenue[period, a, r] += sale * v[j, r]
+                outcome.probability[j, i] = summed / lanes
             for r in range(lanes):
-                recent[done % memory, r] = pick[r]
+                picks[i, r] = picks[i, r] if replay else pick[r]
+            for r in range(lanes):
+                recent[done % len(recent), r] = feedback.stocked[picks[i, r], i]
             for f in range(n_filters):
-                back = feedback.lag[f] - 1
-                if done >= back:
-                    row = (done - back) % memory
-                    for r in range(lanes):
-                        j = recent[row, r]
-                        bought[r] = level_of[f, feedback.stocked[j, i - back]]
-                        amount[r] = gate[f, j, i - back]
-                else:
-                    t = feedback.span[f, h, 1] + done
-                    for r in range(lanes):
-                        bought[r], amount[r] = feedback.bought[f, t], feedback.amount[f, t]
-                _feed(state, f, bought, amount, centre, gamma, feedback.damping[f])
+                row, gated = (done + 1 - feedback.lag[f]) % len(recent), feedback.lag[f] == 1
+                for r in range(lanes):
+                    bought[r] = level_of[f, recent[row, r]]
+                    pull[r] = feedback.gate[f, picks[i, r], i] if gated else 1.0
+                    top[r] = 1.0 if feedback.timed[f] else gamma[f, r]
+                _feed(level, f, bought, pull, feedback.centre, top, feedback.damping[f])
 
 
 @inlined
@@ -192,30 +177,28 @@ def _inverse_exponential(bits: int) -> float:
 
 
 @inlined
+def _first_offer(alternative: Ints, i: int, empty: int) -> int:
+    j = 0
+    while alternative[j, i] == empty:
+        j += 1
+    return j
+
+
+@inlined
+def _age(level: Floats, f: int, gamma: Floats, days: float, kept: Floats) -> None:
+    for r in range(len(kept)):
+        kept[r] = exp(days * log(gamma[f, r] + 1e-300))
+    for k in range(level.shape[1]):
+        for r in range(len(kept)):
+            level[f, k, r] *= kept[r]
+
+
+@inlined
 def _feed(
-    state: Floats, f: int, bought: Ints, amount: Floats, centre: Floats, gamma: Floats, damping: float
+    level: Floats, f: int, bought: Ints, amount: Floats, centre: Floats, gamma: Floats, damping: float
 ) -> None:
     for k in range(centre.shape[1]):
         shift = centre[f, k]
         for r in range(len(bought)):
             u = (amount[r] if bought[r] == k else 0.0) - shift
-            state[f, k, r] = step(state[f, k, r], u, gamma[f, r], damping)
-
-
-@kernel
-def _nest_utilities(v: Floats, alternative: Ints, i: int, nest_of: Ints, nest: Floats) -> None:
-    """Replaces v with v/λ + (λ - 1) I, whose plain logit is the nested one. I = log Σ exp(v/λ) by nest."""
-    slots, lanes = v.shape
-    top, total = np.full(nest.shape, ABSENT), np.zeros(nest.shape)
-    for stage in range(3):
-        for j in range(slots):
-            m = nest_of[alternative[j, i]]
-            if m < len(nest):
-                for r in range(lanes):
-                    if stage == 0:
-                        v[j, r] /= nest[m, r]
-                        top[m, r] = max(top[m, r], v[j, r])
-                    elif stage == 1:
-                        total[m, r] += exp(v[j, r] - top[m, r])
-                    else:
-                        v[j, r] += (nest[m, r] - 1.0) * (top[m, r] + log(total[m, r]))
+            level[f, k, r] = step(level[f, k, r], u, gamma[r], damping)

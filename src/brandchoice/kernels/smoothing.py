@@ -40,7 +40,9 @@ def advance(
 def smooth_choices(
     bought: Ints,
     amount: Floats,
-    span: Ints,
+    begin: Ints,
+    first: Ints,
+    end: Ints,
     centre: Floats,
     a: float,
     b: float,
@@ -54,8 +56,8 @@ def smooth_choices(
     """Runs each household's purchases through `advance`, with u[l] = amount [l == bought] - centre[l].
 
     bought, amount (m): the level that each purchase feeds, and by how much.
-    span (H, 3): a household's first purchase to smooth, first to write out, and end. Any that are written
-    before the first to smooth are smoothed from zero.
+    begin, first, end (H): a household's first purchase to smooth, first to write out, and end. Any that are
+    written before the first to smooth are smoothed from zero.
     state (H, 4, L): the four numbers of `advance` per level, at the start and, on return, at the end.
     out (3, W, n): the state before each written purchase, for the level (W, n) in each slot. The third
     is the upper bound for the chosen slot and the lower for the rest if `favoured`, else the reverse.
@@ -68,17 +70,17 @@ def smooth_choices(
     # Writing straight to `out` would thrash the cache wherever n is a multiple of a large power of 2.
     tile = np.empty((slots, 3, TILE))
     written, lane = uint64(0), uint64(0)
-    for h in range(len(span)):
+    for h in range(len(begin)):
         for k in range(width):
             x[k], slope[k], low[k], high[k] = 0.0, 0.0, 0.0, 0.0
-        for t in range(uint64(min(span[h, 0], span[h, 1])), uint64(span[h, 2]) + uint64(1)):
-            if t == uint64(span[h, 0]):
+        for t in range(uint64(min(begin[h], first[h])), uint64(end[h]) + uint64(1)):
+            if t == uint64(begin[h]):
                 for k in range(width):
                     x[k], slope[k] = state[h, 0, k], state[h, 1, k]
                     low[k], high[k] = state[h, 2, k], state[h, 3, k]
-            if t == uint64(span[h, 2]):
+            if t == uint64(end[h]):
                 break
-            if t >= uint64(span[h, 1]):
+            if t >= uint64(first[h]):
                 i = written + lane
                 for j in range(slots):
                     at = level[j, i]
@@ -104,28 +106,31 @@ def reference_gaps(
     price: Floats,
     faced: Floats,
     alternative: Ints,
-    n_alternatives: int,
-    span: Ints,
+    begin: Ints,
+    first: Ints,
+    end: Ints,
     gamma: float,
     sign: float,
+    references: Floats,
     out: Floats,
 ) -> None:
     """out (3, W, n): max(sign (R - faced), 0) with its derivative and half its second derivative by γ.
 
     R smooths the prices (W, m) that the household has seen for an alternative, from the first of them.
+    references (H, J, 3) holds R likewise, or NaN before the first, at the start and, on return, at the end.
     """
-    state = np.empty((n_alternatives, 3))
-    seen_by = np.full(n_alternatives, -1)
+    n_alternatives = references.shape[1]
     inward = 1.0 if gamma < 1.0 else -1.0
     i = 0
-    for h in range(len(span)):
-        for t in range(span[h, 0], span[h, 2]):
-            written = t >= span[h, 1]
+    for h in range(len(begin)):
+        state = references[h]
+        for t in range(begin[h], end[h]):
+            written = t >= first[h]
             for j in range(len(price)):
                 k, gap, slope, curve = alternative[j, t], 0.0, 0.0, 0.0
                 if k < n_alternatives:
-                    if seen_by[k] != h:
-                        seen_by[k], state[k, 0], state[k, 1], state[k, 2] = h, price[j, t], 0.0, 0.0
+                    if np.isnan(state[k, 0]):
+                        state[k, 0], state[k, 1], state[k, 2] = price[j, t], 0.0, 0.0
                     gap, slope, curve = state[k, 0] - price[j, t], state[k, 1], state[k, 2]
                     # Smoothing the gap, not R itself, keeps an unchanged price at a gap of exactly 0.
                     left, state[k, 1], state[k, 2], _ = advance(

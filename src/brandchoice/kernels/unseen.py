@@ -9,8 +9,7 @@ import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
-from brandchoice.kernels.elementary import exp
-from brandchoice.kernels.lanes import pair
+from brandchoice.kernels.lanes import lane_odds, pair
 
 SHARES, SLOPES, RESIDUALS = 0, 1, 2  # the first axis of `past`: s, q, and Σ u (y - p)
 SCRATCH_ROWS = 7
@@ -20,15 +19,14 @@ SCRATCH_ROWS = 7
 def start_past(coef: Floats, kappa: Floats, past: Floats) -> None:
     """Fills past (3, J, R) from the constants, which are the first rows of coef, and κ (R)."""
     count, lanes = past.shape[1:]
-    top, total, mean = np.full(lanes, -1e300), np.zeros(lanes), np.zeros(lanes)
+    top, total, mean = np.empty(lanes), np.empty(lanes), np.zeros(lanes)
     for a in range(count):
         for r in range(lanes):
-            top[r] = max(top[r], kappa[r] * coef[a, r])
+            past[SHARES, a, r] = kappa[r] * coef[a, r]
+    lane_odds(past[SHARES], top, total, lanes)
     for a in range(count):
         for r in range(lanes):
-            odds = past[SHARES, a, r] = exp(kappa[r] * coef[a, r] - top[r])
-            total[r] += odds
-            mean[r] += odds * coef[a, r]
+            mean[r] += past[SHARES, a, r] * coef[a, r]
     for a in range(count):
         for r in range(lanes):
             share = past[SHARES, a, r] = past[SHARES, a, r] / total[r]

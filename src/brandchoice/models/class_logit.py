@@ -9,7 +9,7 @@ from brandchoice.models.likelihood import Evaluation
 from brandchoice.models.logit import by_design, by_theta, choose, column_scores, column_sums, utility
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design
-from brandchoice.terms.unseen import past_shares
+from brandchoice.terms.history.unseen import past_shares
 
 
 @dataclass(frozen=True)

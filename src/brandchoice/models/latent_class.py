@@ -1,22 +1,23 @@
 """The latent-class logit: each household belongs to one of a few classes, each with its own logit."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from brandchoice.arrays import Floats
+from brandchoice.arrays import Floats, normalised
 from brandchoice.errors import BrandChoiceError
+from brandchoice.kernels.luck import TASTES, Luck
 from brandchoice.models.class_logit import ClassLogit
-from brandchoice.models.likelihood import Component, Evaluation, Pilot
-from brandchoice.models.mixture import Mixture, normalised
-from brandchoice.models.model import Model, Settings, refuse_wtp
+from brandchoice.models.likelihood import Component, Evaluation, Evidence, Pilot
+from brandchoice.models.mixture import Mixture
+from brandchoice.models.model import Model, Settings, may_be_constant, refuse_wtp
 from brandchoice.options import flag, names_of, settle, text, whole_number
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
-from brandchoice.terms.formula import Formula, read_formula
-from brandchoice.terms.loyalty import Loyalty
-from brandchoice.terms.parameters import Parameter, Parameters, check_count
+from brandchoice.terms.expansion import Formula, read_formula
+from brandchoice.terms.history.loyalty import Loyalty
+from brandchoice.terms.parameters import Parameter, Parameters, check_count, in_class
 from brandchoice.terms.traits import code_traits
 
 MAX_CLASSES = 30
@@ -24,15 +25,19 @@ MAX_CLASSES = 30
 
 @dataclass(frozen=True)
 class LatentClass(Model):
-    """Classes are numbered from the largest.
+    """The latent-class logit. Classes are numbered from the largest.
 
     Args:
+        classes: How many there are.
         common: The coefficients that all classes share. "const" stands for all brand constants.
         separate_gamma: Give each class its own γ for each loyalty term.
         membership: A formula of household variables that predict the class.
         starts: How many random starts to climb from. By default, 10 per class and 10 more.
         unseen_history: Allow for purchases made before the data began. False says that there were none.
         learn_from_warmup: Let warm-up purchases tell which class a household is in.
+
+    Example:
+        >>> bc.fit(panel, "price", model=bc.LatentClass(2, starts=2)).details
     """
 
     classes: int
@@ -59,8 +64,11 @@ class LatentClass(Model):
     def household_formulas(self) -> list[Formula]:
         return [read_formula(self.membership)]
 
+    def holds(self, name: str, fixed: Mapping[str, float]) -> bool:
+        return any(in_class(name, segment) in fixed for segment in (None, *range(1, self.classes + 1)))
+
     def absorbs(self, feature: str) -> bool:
-        return feature in self.common or not any(name.startswith("const") for name in self.common)
+        return feature in self.common or not any(map(may_be_constant, self.common))
 
     def likelihood(self, design: Design, settings: Settings) -> "LatentClassLogit":
         refuse_wtp(settings)
@@ -84,19 +92,17 @@ class LatentClassLogit(Mixture):
             for at in np.flatnonzero(own):
                 entry = design.parameters.entries[at]
                 self.index[s, at] = len(entries)
-                entries.append(replace(entry, name=f"class{s + 1}:{entry.name}").held_if(settings.fixed))
+                entries.append(entry.in_class(s + 1).held_if(settings.fixed))
         self.own, self.first_membership = np.array(own), len(entries)
         labels = ["membership", *(f"membership:{trait.name}" for trait in self.traits)]
         entries += [
-            Parameter(f"class{s + 1}:{label}").held_if(settings.fixed)
+            Parameter(label, "membership").in_class(s + 1).held_if(settings.fixed)
             for s in range(1, model.classes)
             for label in labels
         ]
         constants = own[: len(design.with_constant)]
         self.has_brand_tastes = model.classes > 1 and bool(constants) and all(constants)
-        self.labelled = any(
-            name.startswith("class") and name not in design.parameters.names for name in settings.fixed
-        )
+        self.labelled = any(entry.segment and not entry.free for entry in entries)
         super().__init__(design, Parameters(entries))
 
     def _membership(self, theta: Floats) -> Floats:
@@ -104,10 +110,10 @@ class LatentClassLogit(Mixture):
         width = 1 + len(self.traits)
         return np.vstack([np.zeros(width), theta[self.first_membership :].reshape(-1, width)])
 
-    def _log_prior(self, theta: Floats, chunk: Chunk) -> Floats:
+    def _log_prior(self, theta: Floats, traits: Floats) -> Floats:
         """(S, H)."""
         membership = self._membership(theta)
-        logits = membership[:, :1] + membership[:, 1:] @ chunk.traits.T
+        logits = membership[:, :1] + membership[:, 1:] @ traits.T
         return logits - normalised(logits, 0)[1]
 
     def _classes(self, theta: Floats, chunk: Chunk) -> list[ClassLogit]:
@@ -123,7 +129,7 @@ class LatentClassLogit(Mixture):
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
         classes, weight = self._classes(theta, chunk), chunk.household_weight
-        log_prior = self._log_prior(theta, chunk)
+        log_prior = self._log_prior(theta, chunk.traits)
         prior, logs = np.exp(log_prior).T, np.array([each.log_chosen for each in classes])
         traits = np.column_stack([np.ones(len(weight)), chunk.traits])
         members = np.arange(self.first_membership, len(theta))
@@ -156,15 +162,15 @@ class LatentClassLogit(Mixture):
         design, common, separate = self.design, {}, {}
         for s, index in enumerate(self.index):
             for name, value in design.report(theta[index]).items():
-                if self.own[design.parameters.position[name.removesuffix(".delta")]]:
-                    separate[f"class{s + 1}:{name}"] = value
+                if self.own[design.parameters.position[design.parameters.by_reported_name[name].name]]:
+                    separate[in_class(name, s + 1)] = value
                 else:
                     common[name] = value
         members = slice(self.first_membership, None)
         return common | separate | dict(zip(self.parameters.names[members], theta[members], strict=True))
 
     def segments(self, theta: np.ndarray) -> dict[str, Named]:
-        return {f"class{s + 1}:": self.design.report(theta[index]) for s, index in enumerate(self.index)}
+        return {in_class("", s + 1): self.design.report(theta[index]) for s, index in enumerate(self.index)}
 
     def starts(self, pilot: Pilot, random: np.random.Generator) -> list[Floats]:
         """The plain logit with each class pushed in a random direction, by a little or a lot."""
@@ -195,7 +201,7 @@ class LatentClassLogit(Mixture):
         return push
 
     def class_sizes(self, theta: Floats, chunk: Chunk) -> Floats:
-        return np.exp(self._log_prior(theta, chunk)) @ chunk.household_weight
+        return np.exp(self._log_prior(theta, chunk.traits)) @ chunk.household_weight
 
     def relabelled(self, theta: Floats, order: np.ndarray) -> Floats:
         arranged, membership = theta.copy(), self._membership(theta)[order]
@@ -207,34 +213,31 @@ class LatentClassLogit(Mixture):
         return theta[self.index[0]]
 
     def posterior(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
-        logs = self._log_prior(theta, chunk) + [
+        logs = self._log_prior(theta, chunk.traits) + [
             chunk.per_household(each.log_chosen) for each in self._classes(theta, chunk)
         ]
         own = theta[self.index].T
         return np.broadcast_to(own, (chunk.n_households, *own.shape)), normalised(logs, 0)[0].T
 
-    def household_thetas(
-        self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
-    ) -> Floats:
-        lanes = np.arange(thetas.shape[1])
-        places = random.random((chunk.n_households, 1, 1))
+    def household_thetas(self, thetas: Floats, evidence: Evidence, luck: Luck) -> Floats:
+        lanes, places = np.arange(thetas.shape[1]), luck.uniform(TASTES)[:, None]
         same = (thetas == thetas[:, :1]).all()
         below = np.dstack(
-            [self.class_probabilities(t, chunk, past).cumsum(axis=1) for t in thetas.T[: 1 if same else None]]
+            [self.class_probabilities(t, evidence).cumsum(axis=1) for t in thetas.T[: 1 if same else None]]
         )
         chosen = ((places + same * lanes / len(lanes)) % 1 >= below[:, :-1]).sum(axis=1)
         return thetas[self.index][chosen, :, lanes].transpose(0, 2, 1)
 
-    def class_probabilities(self, theta: Floats, chunk: Chunk, past: Chunk | None) -> Floats:
-        """(H, S), given the purchases in `past` for those households that have some."""
-        probabilities = np.exp(self._log_prior(theta, chunk)).T
-        if past is not None:
-            probabilities[np.searchsorted(chunk.keys, past.keys)] = self.posterior(theta, past)[1]
+    def class_probabilities(self, theta: Floats, evidence: Evidence) -> Floats:
+        """(H, S)."""
+        probabilities = np.exp(self._log_prior(theta, evidence.traits)).T
+        if evidence.past is not None:
+            probabilities[evidence.with_past] = self.posterior(theta, evidence.past)[1]
         return probabilities
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
         classes = self._classes(theta, chunk)
-        logs = chunk.per_occasion(self._log_prior(theta, chunk))
+        logs = chunk.per_occasion(self._log_prior(theta, chunk.traits))
         if conditional:
             logs += chunk.before_each(np.array([each.log_chosen for each in classes]))
         for weight, logit in zip(normalised(logs, 0)[0], classes, strict=True):

@@ -1,17 +1,18 @@
 """The seam between models and estimation: a log-likelihood that is a sum over chunks of households."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from brandchoice.arrays import Floats, Ints
+from brandchoice.arrays import Bools, Floats, Ints
+from brandchoice.kernels.luck import Luck
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.parameters import Parameters
+from brandchoice.terms.parameters import Parameter, Parameters
 
 
 @dataclass(slots=True)
@@ -74,8 +75,31 @@ class Component:
     weight: Floats | float  # (n)
     theta: Floats  # the design's: (P') for all occasions, or (any, P') with `rows`
     p: Floats  # (W, n)
-    nests: list[tuple[float, Floats]] = field(default_factory=list)  # λ, and shares within (W, n)
     rows: Ints | None = None  # (n) each occasion's row of `theta`
+
+    def response(self, shift: Floats) -> "Response":
+        """If any one slot's utility moved by its `shift` (W, n), and no other's did."""
+        raised = np.expm1(np.minimum(shift, 300.0))
+        others = 1 / (1 + self.p * raised)
+        return Response((1 - self.p) * raised * others, -self.p * raised * others)
+
+
+class Response(NamedTuple):
+    """Changes in probabilities over those probabilities, by the slot (W, n) whose utility moved. They are
+    never worked out as differences, which would lose a small change to rounding."""
+
+    own: Floats
+    others: Floats
+    mates: Sequence[tuple[Bools, Floats]] = ()  # the slots of each nest, and what they get beyond `others`
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of H households, to draw their coefficients from."""
+
+    traits: Floats  # (H, T)
+    past: Chunk | None = None  # the earlier purchases of those that have any
+    with_past: Bools | None = None  # (H) which those are
 
 
 class Likelihood(ABC):
@@ -122,9 +146,9 @@ class Likelihood(ABC):
         """`conditional` weights them by what each household's earlier choices say about it."""
 
     @property
-    def ranges(self) -> dict[str, tuple[float, float]]:
-        """The limits of any reported coefficients that have some."""
-        return {entry.name: (entry.lower, entry.upper) for entry in self.parameters.entries if entry.nuisance}
+    def meanings(self) -> dict[str, Parameter]:
+        """What each name in `report` stands for, with the limits of the value reported."""
+        return self.parameters.by_reported_name
 
     def for_errors(self) -> "Likelihood":
         """A version whose predictions are quicker, and good enough to difference for their errors."""
@@ -141,12 +165,13 @@ class Likelihood(ABC):
         """A θ of the design with the smoothing constants that all households share."""
         return theta[: len(self.design.parameters)]
 
-    def household_thetas(
-        self, thetas: Floats, chunk: Chunk, past: Chunk | None, random: np.random.Generator
-    ) -> Floats:
+    def evidence(self, grid: Grid, conditional: bool) -> Evidence:
+        """`conditional` includes the purchases before the modelled ones."""
+        return Evidence(np.empty((grid.n_households, 0)))
+
+    def household_thetas(self, thetas: Floats, evidence: Evidence, luck: Luck) -> Floats:
         """For θ (P, R) on each of R paths, a draw of the design's θ for each household (H, P', R), or
-        (1, P', R) for all. `past` holds earlier purchases of those that have any, to condition on.
-        Paths with different θ get the same luck."""
+        (1, P', R) for all. Paths with different θ get the same luck."""
         return thetas[None, : len(self.design.parameters)]
 
     def nests(self, thetas: Floats) -> tuple[Ints, Floats]:

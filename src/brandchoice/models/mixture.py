@@ -6,7 +6,7 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
-from brandchoice.models.likelihood import Evaluation, Likelihood
+from brandchoice.models.likelihood import Evaluation, Evidence, Likelihood
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.grid import Grid
 from brandchoice.terms.traits import Trait, trait_values
@@ -35,6 +35,18 @@ class Mixture(Likelihood):
             )
         return chunk
 
+    def evidence(self, grid: Grid, conditional: bool) -> Evidence:
+        # Traits are read from the modelled occasions, or else from the last one.
+        extent = grid.extent._replace(first=np.minimum(grid.extent.first, grid.extent.end - 1))
+        traits = trait_values(
+            self.traits, self.design, Grid(grid.sample, grid.households, other_extent=extent)
+        )
+        past = grid.past(self.learns_from_warmup) if conditional else None
+        if past is None:
+            return Evidence(traits)
+        known = np.isin(grid.households, past.households)
+        return Evidence(traits, self.design.pack(past, traits[known]), known)
+
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
         return self.with_scores(theta, chunk, True)[0]
 
@@ -43,18 +55,11 @@ class Mixture(Likelihood):
         """Values of the design's θ (H, P', R) and their probabilities (H, R), given the choices."""
 
 
-def normalised(logs: Floats, axis: int) -> tuple[Floats, Floats]:
-    """exp(logs) scaled to sum to 1 along an axis, and the log of that sum."""
-    top = logs.max(axis=axis, keepdims=True)
-    odds = np.exp(logs - top)
-    total = odds.sum(axis=axis, keepdims=True)
-    return odds / total, (top + np.log(total)).squeeze(axis)
-
-
-def draw_from(probabilities: Floats, lanes: int, random: np.random.Generator) -> np.ndarray:
-    """(H, lanes) indices drawn from each row of probabilities (H, R), spread evenly over the lanes."""
+def draw_from(probabilities: Floats, lanes: int, offsets: Floats) -> np.ndarray:
+    """(H, lanes) indices drawn from each row of probabilities (H, R), spread evenly over the lanes from
+    uniform `offsets` (H, 1)."""
     households, options = probabilities.shape
     rows = np.arange(households)[:, None]
-    places = (random.permutation(lanes) / lanes + random.random((households, 1))) % 1
+    places = (np.arange(lanes) / lanes + offsets) % 1
     found = np.searchsorted((np.cumsum(probabilities, axis=1) + 2 * rows).ravel(), places + 2 * rows)
     return np.minimum(found - options * rows, options - 1)

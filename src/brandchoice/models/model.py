@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from brandchoice.errors import BrandChoiceError
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.terms.design import Design, Heterogeneity
-from brandchoice.terms.formula import Formula, Term
+from brandchoice.terms.expansion import Formula, Term
+from brandchoice.terms.parameters import CONSTANTS
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,9 @@ def refuse_wtp(settings: Settings) -> None:
         raise BrandChoiceError(
             "`wtp` is for plain and mixed logit. Fit without it, then call `fit.wtp()`, which gives the same."
         )
+
+
+def may_be_constant(option: str) -> bool:
+    """Of a name in a model's options, before there is a design to look it up in. It decides how loyalty is
+    held in θ, so saved fits rely on exactly this test."""
+    return option.startswith(CONSTANTS)

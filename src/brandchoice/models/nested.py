@@ -9,14 +9,14 @@ where s is the score of log q in the chosen nest, and e picks that nest's λ.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
-from brandchoice.kernels.logit import ABSENT
-from brandchoice.models.likelihood import Component, Evaluation, Likelihood, Pilot
+from brandchoice.kernels.nests import nest_utilities
+from brandchoice.models.likelihood import Component, Evaluation, Likelihood, Pilot, Response
 from brandchoice.models.logit import by_theta, choose, column_scores, column_sums, utility
 from brandchoice.models.model import Model, Settings, refuse_wtp
 from brandchoice.options import names_of, settle
@@ -29,7 +29,14 @@ LOWEST, HIGHEST = 0.01, 10.0  # of λ
 
 @dataclass(frozen=True)
 class Nested(Model):
-    """`nests` maps a name to its alternatives. Those left out, such as an outside option, stand alone."""
+    """The nested logit.
+
+    Args:
+        nests: Each nest's name and its alternatives. Those left out, such as an outside option, stand alone.
+
+    Example:
+        >>> bc.fit(panel, "price", model=bc.Nested({"national": ["sunshine", "kleebler", "nabisco"]}))
+    """
 
     nests: Mapping[str, Sequence[str]]
 
@@ -58,11 +65,34 @@ class _Shares:
     surprise: Floats  # (M, W, n) -log q
 
 
+@dataclass(frozen=True)
+class _NestedComponent(Component):
+    scales: Floats = field(kw_only=True)  # (M) λ
+    within: Floats = field(kw_only=True)  # (M, W, n)
+
+    def response(self, shift: Floats) -> Response:
+        """Within a nest, and between nests, the choice is a plain logit. A slot that multiplies its nest's
+        sum by g raises that nest's utility by λ log g."""
+        own, others, _ = super().response(shift)
+        mates = []
+        for scale, q in zip(self.scales, self.within, strict=True):
+            inside, inner = q > 0, Component(1.0, self.theta, q).response(shift / scale)
+            nest = Component(1.0, self.theta, (self.p * inside).sum(axis=0))
+            outer = nest.response(scale * np.log1p(q * np.expm1(np.minimum(shift / scale, 300.0))))
+            own = np.where(inside, outer.own + inner.own * (1 + outer.own), own)
+            others = np.where(inside, outer.others, others)
+            mates.append((inside, inside * (outer.own + inner.others * (1 + outer.own) - outer.others)))
+        return Response(own, others, mates)
+
+
 class NestedLogit(Likelihood):
     title = "Nested logit"
 
     def __init__(self, design: Design, members: dict[str, list[int]], fixed: Mapping[str, float]) -> None:
-        added = [Parameter(f"nest[{name}]", 1.0, LOWEST, HIGHEST).held_if(fixed) for name in members]
+        added = [
+            Parameter(f"nest[{name}]", "nest", start=1.0, lower=LOWEST, upper=HIGHEST).held_if(fixed)
+            for name in members
+        ]
         super().__init__(design, Parameters([*design.parameters.entries, *added]))
         self.first = len(design.parameters)
         self.nest_of = np.full(len(design.alternatives) + 1, len(members))
@@ -71,17 +101,10 @@ class NestedLogit(Likelihood):
 
     def _shares(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> _Shares:
         v = utility(chunk, dynamic, self.design.coefficients(theta))
-        nest = self.nest_of[chunk.alternative]
-        within, surprise = np.empty((2, len(theta) - self.first, *v.shape))
-        for m, scale in enumerate(theta[self.first :]):
-            inside = nest == m
-            u = np.where(inside, v / scale, ABSENT)
-            within[m], top = u, u.max(axis=0)
-            choose(chunk, within[m])
-            inclusive = np.where(top > ABSENT, top - np.log(np.maximum(within[m].max(axis=0), 1e-300)), 0.0)
-            surprise[m] = np.where(inside, inclusive - u, 0.0)
-            np.copyto(v, scale * inclusive - surprise[m], where=inside)
-        return _Shares(*choose(chunk, v), within, surprise)
+        nest, scales, surprise = self.nest_of[chunk.alternative], theta[self.first :], np.empty(v.shape)
+        nest_utilities(v, nest, np.repeat(scales[:, None], v.shape[1], axis=1), surprise)
+        inside = nest == np.arange(len(scales))[:, None, None]
+        return _Shares(*choose(chunk, v), np.exp(-surprise) * inside, surprise * inside)
 
     def _jacobian(self, theta: Floats) -> Floats:
         design, count = self.design, len(theta) - self.first
@@ -141,5 +164,6 @@ class NestedLogit(Likelihood):
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
         shares = self._shares(theta, chunk, self.design.dynamic_columns(chunk, theta))
-        nests = list(zip(theta[self.first :], shares.within, strict=True))
-        yield Component(1.0, theta[: self.first], shares.p, nests)
+        yield _NestedComponent(
+            1.0, theta[: self.first], shares.p, scales=theta[self.first :], within=shares.within
+        )

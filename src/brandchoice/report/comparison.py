@@ -7,10 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from brandchoice.display.result import Block, Result
+from brandchoice.display.tables import latex_table, markdown_table, number, text_table
 from brandchoice.errors import BrandChoiceError
-from brandchoice.estimation.result import Fit
-from brandchoice.printing import printable
-from brandchoice.report.tables import latex_table, markdown_table, number, text_table
+from brandchoice.estimation.estimate import Estimate
+from brandchoice.report.summary import fit_record
 
 MEASURES = {
     "log_likelihood": "Log-likelihood",
@@ -24,8 +25,10 @@ MEASURES = {
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
-    fits: dict[str, Fit]
+class Comparison(Result):
+    """Several `fits` side by side, from `compare`."""
+
+    fits: dict[str, Estimate]
 
     def _cells(self) -> tuple[list[str], list[list[str]]]:
         fits, rows = list(self.fits.values()), []
@@ -45,38 +48,51 @@ class Comparison:
             [] if same else ["These fits are of different purchases, so their likelihoods can't be compared."]
         )
 
+    def blocks(self) -> list[Block]:
+        return [self._cells(), *self._notes()]
+
     def text(self) -> str:
+        """As aligned columns."""
         return "\n\n".join([text_table(*self._cells()), *self._notes()])
 
     def markdown(self) -> str:
+        """As a Markdown table."""
         return "\n\n".join([markdown_table(*self._cells()), *self._notes()])
 
     def latex(self) -> str:
+        """As a LaTeX tabular."""
         return "\n\n".join([latex_table(*self._cells()), *self._notes()])
 
     def tidy(self) -> pl.DataFrame:
+        """Every fit's `tidy` table, with its name in `model`."""
         return pl.concat(
             fit.tidy().select(pl.lit(name).alias("model"), pl.all()) for name, fit in self.fits.items()
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: fit.to_dict() for name, fit in self.fits.items()}
-
-    def __repr__(self) -> str:
-        return printable(self.text())
+        return {name: fit_record(fit) for name, fit in self.fits.items()}
 
     _repr_markdown_ = markdown
 
 
-def compare(fits: Mapping[str, Fit] | Sequence[Fit]) -> Comparison:
-    """A table of estimates with their errors, and measures of fit. Give a list, or a dict by name."""
+def compare(fits: Mapping[str, Estimate] | Sequence[Estimate]) -> Comparison:
+    """A table of estimates with their errors, and measures of fit.
+
+    Args:
+        fits: A list of fits, or a dict of them by name.
+
+    Example:
+        >>> bc.compare({"plain": bc.fit(panel, "price"), "loyalty": fit}).latex()
+    """
     listed = {f"({at})": fit for at, fit in enumerate(fits, 1)} if isinstance(fits, Sequence) else fits
-    if not (isinstance(listed, Mapping) and listed and all(isinstance(fit, Fit) for fit in listed.values())):
+    if not (
+        isinstance(listed, Mapping) and listed and all(isinstance(fit, Estimate) for fit in listed.values())
+    ):
         raise BrandChoiceError("Give a list of fits, or a dict of them by name.")
     return Comparison({str(name): fit for name, fit in listed.items()})
 
 
-def maketables_coefficients(fit: Fit) -> Any:
+def maketables_coefficients(fit: Estimate) -> Any:
     import pandas as pd
 
     table = fit.tidy()
@@ -85,7 +101,7 @@ def maketables_coefficients(fit: Fit) -> Any:
     return pd.DataFrame({theirs: table[ours].to_numpy() for theirs, ours in names.items()}, index=index)
 
 
-def maketables_statistic(fit: Fit, key: str) -> Any:
+def maketables_statistic(fit: Estimate, key: str) -> Any:
     names = {
         "N": "n_occasions",
         "ll": "log_likelihood",

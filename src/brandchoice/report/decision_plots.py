@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from brandchoice.analysis.pricing import Pricing
-from brandchoice.analysis.scenarios import Scenario
-from brandchoice.analysis.validation import Validation
+from brandchoice.decisions.prices import Pricing
+from brandchoice.decisions.scenarios import Scenario
 from brandchoice.files import PathLike
+from brandchoice.prediction.validation import Validation
 from brandchoice.report.figures import BLUE, GREY, ORANGE, drawing
 
 MOST_PANELS = 8
@@ -38,7 +38,15 @@ def _panels(
 
 
 def plot_validation(result: Validation, path: PathLike | None = None) -> Figure:
-    """Predicted against actual share over time."""
+    """Predicted against actual share over time.
+
+    Args:
+        result: From `Fit.validate`.
+        path: Where to save it, as .png, .svg or .pdf.
+
+    Example:
+        >>> bc.plot_validation(fit.validate())
+    """
     time = result.shares.columns[0]
     with _panels(result.shares, pl.col("actual").sum(), path) as (figure, panels):
         for axes, part in panels:
@@ -55,10 +63,20 @@ def plot_validation(result: Validation, path: PathLike | None = None) -> Figure:
 
 
 def plot_scenario(result: Scenario, path: PathLike | None = None) -> Figure:
-    """The change in each brand's share, period by period."""
+    """The change in each brand's share, period by period.
+
+    Args:
+        result: From `Fit.scenario`.
+        path: Where to save it, as .png, .svg or .pdf.
+
+    Example:
+        >>> bc.plot_scenario(fit.scenario(bc.Change("feat", "nabisco", to=1), periods=8))
+    """
     with _panels(result.periods, pl.col("share_change").abs().sum(), path) as (figure, panels):
         for axes, part in panels:
-            period, change, low, high = part["period", "share_change", "share_low", "share_high"].to_numpy().T
+            period, change, low, high = (
+                part["period", "share_change", "share_change_low", "share_change_high"].to_numpy().T
+            )
             axes.axhline(0, color=GREY, linewidth=0.6)
             axes.plot(period, 100 * change, color=BLUE, marker=".", label="change")
             axes.fill_between(
@@ -70,7 +88,15 @@ def plot_scenario(result: Scenario, path: PathLike | None = None) -> Figure:
 
 
 def plot_prices(result: Pricing, path: PathLike | None = None) -> Figure:
-    """Total profit as each brand's price moves, with the others at their best."""
+    """Total profit as each brand's price moves, with the others at their best.
+
+    Args:
+        result: From `Fit.best_prices`.
+        path: Where to save it, as .png, .svg or .pdf.
+
+    Example:
+        >>> bc.plot_prices(fit.best_prices({"nabisco": 60}, periods=8, paths=5000))
+    """
     with _panels(result.curves, pl.col("profit").max() - pl.col("profit").min(), path) as (figure, panels):
         for axes, part in panels:
             brand = result.prices.filter(alternative=part["alternative"][0]).row(0, named=True)

@@ -15,7 +15,15 @@ _FORMULA_START = r"^(\s*[=+@\-]|[\t\r])"
 
 def write_table(table: pl.DataFrame, path: PathLike) -> None:
     """Saves a table as .csv, .parquet or .xlsx. Text never becomes a spreadsheet formula, and a file that
-    a panel in use was read from is never replaced."""
+    a panel in use was read from is never replaced.
+
+    Args:
+        table: Any table of results.
+        path: The file to write.
+
+    Example:
+        >>> bc.write_table(fit.tidy(), "estimates.xlsx")
+    """
     if not isinstance(table, pl.DataFrame):
         raise BrandChoiceError("Give a table, such as `fit.tidy()` or `result.totals`.")
     suffix = Path(path).suffix.lower()

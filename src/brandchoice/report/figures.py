@@ -68,3 +68,11 @@ def styled() -> Any:
 def check_format(path: PathLike) -> None:
     if Path(path).suffix.lower() not in FORMATS:
         raise BrandChoiceError(f"Can't save a plot as {path}. End the name in {', '.join(FORMATS)}.")
+
+
+def svg_of(figure: Figure) -> str:
+    """Matplotlib escapes the text inside."""
+    drawn = io.StringIO()
+    with styled():
+        figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return "<svg" + drawn.getvalue().partition("<svg")[2]

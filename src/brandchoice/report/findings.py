@@ -1,15 +1,21 @@
 """The report's opening: what a manager needs to know, in words."""
 
 import math
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from brandchoice.analysis.tastes import Basis
-from brandchoice.analysis.validation import Validation
+from brandchoice.applying.lookup import coded
 from brandchoice.data.panel import Panel
-from brandchoice.estimation.proof import GAP
-from brandchoice.estimation.result import Fit
+from brandchoice.decisions.tastes import Basis
+from brandchoice.estimation.estimate import Estimate
+from brandchoice.estimation.proof.branching import GAP
+from brandchoice.execution.households import Workers, hold
+from brandchoice.prediction.validation import Validation
+from brandchoice.reading.groups import Data
+from brandchoice.terms.history.loyalty import Loyalty
+from brandchoice.terms.parameters import in_class
 
 MOST_PROMOTIONS = 4
 CLEAR = 2.5  # standard errors: more than usual, because γ was chosen to flatter loyalty
@@ -45,15 +51,17 @@ def about_prices(tables: list[pl.DataFrame], periods: int) -> list[str]:
     return [text]
 
 
-def promotions(fit: Fit, panel: Panel) -> list[str]:
+def promotions(fit: Estimate, data: Data, workers: Workers) -> list[str]:
     """The model's columns that are only ever 0 or 1."""
-    columns = [
-        panel.variable(name) for name in fit.likelihood.design.columns if name not in fit.survey.by_occasion
-    ]
-    flags = [
-        v.name for v in columns if v.grain == "offer" and not v.levels and np.isin(v.values, (0, 1)).all()
-    ]
-    return flags[:MOST_PROMOTIONS]
+    names = [name for name in fit.likelihood.design.columns if name not in fit.survey.by_occasion]
+    with hold([data], fit.specification.variables, workers, partial(coded, fit.without_data())) as panels:
+        others = panels.sum(partial(_not_flags, names))
+    return [name for name in names if name not in others][:MOST_PROMOTIONS]
+
+
+def _not_flags(names: list[str], panel: Panel) -> list[str]:
+    columns = map(panel.variable, names)
+    return [v.name for v in columns if v.grain != "offer" or v.levels or not np.isin(v.values, (0, 1)).all()]
 
 
 def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
@@ -69,9 +77,11 @@ def about_habit(basis: Basis) -> list[str]:
     fit, points = basis.fit, []
     coef, position, maximum = fit.coef, fit.likelihood.parameters.position, fit.maximum
     unknown = dict(fit.tidy().select("term", (pl.col("low") <= 0) & (pl.col("high") >= 1)).rows())
+    loyalties = {term.label for term in fit.specification.terms.history if isinstance(term, Loyalty)}
     for name, gamma in coef.items():
-        term = name.removesuffix(".gamma")
-        if term != name and term in coef and "loyalty" in term:
+        parameter = fit.likelihood.meanings[name]
+        term = in_class(parameter.term, parameter.segment)
+        if parameter.kind == "smoothing" and term in coef and parameter.history in loyalties:
             way = "tend to repeat" if coef[term] > 0 else "tend to move away from"
             memory = (
                 "The last purchase counts, but the data can't say how long its pull lasts."
@@ -102,7 +112,7 @@ def about_habit(basis: Basis) -> list[str]:
     return points
 
 
-def about_the_model(fit: Fit) -> list[str]:
+def about_the_model(fit: Estimate) -> list[str]:
     proved = fit.upper_bound is not None and fit.upper_bound - fit.log_likelihood <= GAP
     text = (
         "The first table's estimates are proved to be the model's best fit."

@@ -6,9 +6,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from brandchoice.analysis.lag_weights import LagWeights
+from brandchoice.diagnostics.results import TestResult
 from brandchoice.errors import BrandChoiceError
-from brandchoice.estimation.result import Fit
+from brandchoice.estimation.estimate import Estimate
 from brandchoice.files import PathLike
 from brandchoice.report.figures import BLUE, GREY, ORANGE, drawing
 
@@ -16,7 +16,15 @@ _LABELS = {"beta": "Loyalty coefficient β", "initial": "Initial loyalty"}
 
 
 def plot_surface(table: pl.DataFrame, path: PathLike | None = None) -> Figure:
-    """Draws a table from `beta_surface`, `start_surface` or `beta_curve`."""
+    """Draws a table from `beta_surface`, `start_surface` or `beta_curve`.
+
+    Args:
+        table: The surface or curve.
+        path: Where to save it, as .png, .svg or .pdf.
+
+    Example:
+        >>> bc.plot_surface(bc.beta_curve(fit))
+    """
     if not isinstance(table, pl.DataFrame) or table.columns not in [
         ["gamma", y, "log_likelihood"] for y in _LABELS
     ]:
@@ -31,7 +39,7 @@ def draw_ridge(axes: Axes, table: pl.DataFrame) -> None:
     axes.set(xlabel="γ", ylabel=_LABELS[table.columns[1]], title="The best β at each γ")
 
 
-def draw_surface(axes: Axes, table: pl.DataFrame, fit: Fit | None = None) -> None:
+def draw_surface(axes: Axes, table: pl.DataFrame, fit: Estimate | None = None) -> None:
     """Marks the maxima of `fit`, or else the grid's highest point."""
     name = table.columns[1]
     table = table.unique(["gamma", name]).sort("gamma", name)
@@ -57,7 +65,18 @@ def draw_surface(axes: Axes, table: pl.DataFrame, fit: Fit | None = None) -> Non
     axes.set(xlabel="γ", ylabel=_LABELS[name])
 
 
-def plot_lag_weights(result: LagWeights, path: PathLike | None = None) -> Figure:
+def plot_lag_weights(result: TestResult, path: PathLike | None = None) -> Figure:
+    """Draws the free weights beside the geometric ones.
+
+    Args:
+        result: From `lag_weights`.
+        path: Where to save it, as .png, .svg or .pdf.
+
+    Example:
+        >>> bc.plot_lag_weights(bc.lag_weights(fit, 3))
+    """
+    if not isinstance(result, TestResult) or result.weights is None:
+        raise BrandChoiceError("Give the result of `lag_weights`.")
     parts = result.weights.partition_by("kind", maintain_order=True)
     labels = {"lag": ("Earlier purchases", "Purchases ago"), "initial": ("The initial condition", "Purchase")}
     with drawing(1.2 + 4.4 * len(parts), 3.8, path) as figure:

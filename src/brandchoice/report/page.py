@@ -1,75 +1,32 @@
 """The HTML report, and a fit's display in notebooks."""
 
-import io
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
-from brandchoice.analysis.fitted import data_of
-from brandchoice.analysis.tastes import AS_FITTED, Basis, basis_of
-from brandchoice.analysis.validation import Validation
+from brandchoice.applying.lookup import coded, data_of
 from brandchoice.data.names import match
 from brandchoice.data.overview import overview
 from brandchoice.data.panel import Panel
-from brandchoice.errors import BrandChoiceError
-from brandchoice.estimation.result import Fit
+from brandchoice.decisions.elasticities import elasticities, lifts
+from brandchoice.decisions.switching import switching
+from brandchoice.decisions.tastes import AS_FITTED, Basis, basis_of
+from brandchoice.display.sections import Section, notebook_html, template
+from brandchoice.display.tables import Table, number
+from brandchoice.estimation.estimate import Estimate
+from brandchoice.execution.households import Workers
 from brandchoice.files import PathLike, atomic_output, check_output
 from brandchoice.options import text
-from brandchoice.report import decisions, findings, wording
+from brandchoice.prediction.validation import Validation, validate
+from brandchoice.reading.groups import Data
+from brandchoice.report import findings, wording
 from brandchoice.report.summary import coefficient_table, maxima_table
-from brandchoice.report.tables import Table, number
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Result = TypeVar("Result")
 MOST_BRANDS = 12  # in a matrix of elasticities; past that, only own effects are shown
 LONG_RUN = 52
 
 
-@dataclass
-class Section:
-    title: str
-    blocks: list[tuple[str, object]] = field(default_factory=list)
-
-    def say(self, *sentences: str) -> None:
-        self.blocks += [("text", sentence) for sentence in sentences]
-
-    def table(self, table: Table, caption: str = "") -> None:
-        self.blocks.append(("table", (caption, *table)))
-
-    def figure(self, figure: "Figure", caption: str) -> None:
-        from brandchoice.report.figures import styled
-
-        drawn = io.StringIO()
-        with styled():
-            figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-        # Matplotlib has escaped the text inside.
-        self.blocks.append(("figure", (caption, Markup("<svg" + drawn.getvalue().partition("<svg")[2]))))
-
-    def attempt(self, work: Callable[[], Result]) -> Result | None:
-        """A part that these data can't support says so, and doesn't cost the reader the rest."""
-        try:
-            return work()
-        except BrandChoiceError as error:
-            self.say(f"Not available. {error}")
-            return None
-
-
-@cache
-def _templates() -> Environment:
-    loader = PackageLoader("brandchoice.report")
-    return Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-
-
-def _estimates(fit: Fit) -> list[Section]:
+def _estimates(fit: Estimate) -> list[Section]:
     estimates, search = Section("Estimates"), Section("Is this the best fit?")
     estimates.table(coefficient_table(fit))
     estimates.say(*wording.rank_sentences(fit), wording.errors_sentence(fit), wording.fit_sentence(fit))
@@ -80,39 +37,60 @@ def _estimates(fit: Fit) -> list[Section]:
     return [estimates, search]
 
 
-def notebook_html(fit: Fit) -> str:
+def fit_html(fit: Estimate) -> str:
     heading = Section(f"{fit.likelihood.title}: {fit.specification.formula}")
     heading.say(wording.sample_sentence(fit))
-    return _templates().get_template("notebook.html").render(sections=[heading, *_estimates(fit)])
+    return notebook_html([heading, *_estimates(fit)])
 
 
 def write_report(
-    fit: Fit,
+    fit: Estimate,
     path: PathLike,
-    panel: Panel | None = None,
+    panel: Data | None = None,
     *,
     title: str = "Brand choice",
     price: str = "price",
     tastes: bool = True,
+    threads: int | None = None,
+    client: Any = None,
 ) -> None:
-    """Without data, as for a saved fit alone, the page has the estimates and the search."""
-    given, title = panel, text("title", title)
+    """Writes one offline HTML page. Without data, as for a loaded fit, it has the estimates and the search.
+
+    Args:
+        fit: The fitted model.
+        path: The page to write.
+        panel: Data from `read` or `scan`. By default, that which was fitted.
+        title: Its heading.
+        price: The price column.
+        tastes: Whether a fit with no control for brand tastes is first refitted with one.
+        threads: How many to use. By default, one for each core.
+        client: A Dask client to work on.
+
+    Example:
+        >>> fit.report("crackers.html", title="Crackers", tastes=False)
+    """
+    from brandchoice.report.figures import svg_of
+    from brandchoice.report.profile_plot import plot_profile
+
+    given, title, workers = panel, text("title", title), Workers(threads, client)
     panel = None if panel is None and fit.panel is None else data_of(fit, panel)
     inputs = [*fit.inputs, *(panel.inputs if panel else ())]
     check_output(path, inputs)
-    basis = basis_of(fit, given, tastes)
+    basis = basis_of(fit, given, tastes, workers)
     sections, points = _estimates(fit), [*findings.about_habit(basis), *findings.about_the_model(fit)]
     if fit.curves:
-        sections[-1].figure(fit.plot_profile(), "The profile likelihood, with each maximum and the bound.")
+        sections[-1].figure(
+            svg_of(plot_profile(fit)), "The profile likelihood, with each maximum and the bound."
+        )
     sections += _refit(basis)
     if panel is not None:
         (checked, validation), (response, effects) = (
-            _validation(fit, panel),
-            _response(fit, basis, given, price),
+            _validation(fit, panel, workers),
+            _response(fit, basis, given, price, workers),
         )
-        sections += [checked, response, _audit(panel)]
+        sections += [checked, response, *([_audit(coded(fit, panel))] if isinstance(panel, Panel) else [])]
         points = [*effects, *points, *(findings.about_validation(validation) if validation else ())]
-    page = _templates().get_template("report.html")
+    page = template("report.html")
     html = page.render(
         title=title,
         subtitle=wording.sample_sentence(fit),
@@ -125,15 +103,17 @@ def write_report(
         scratch.write_text(html, encoding="utf-8")
 
 
-def _validation(fit: Fit, panel: Panel) -> tuple[Section, Validation | None]:
+def _validation(fit: Estimate, panel: Data, workers: Workers) -> tuple[Section, Validation | None]:
     from brandchoice.report.decision_plots import plot_validation
+    from brandchoice.report.figures import svg_of
 
     section = Section("How well does it predict?")
-    result = section.attempt(lambda: fit.validate(panel))
+    result = section.attempt(lambda: validate(fit, panel, **vars(workers)))
     if result:
-        section.say(f"Held out: {result.held_out}. {decisions.METHODS}")
-        section.table(decisions.score_table(result))
-        section.figure(plot_validation(result), "Predicted and actual shares of the held-out purchases.")
+        section.add(*result.blocks()[:2])
+        section.figure(
+            svg_of(plot_validation(result)), "Predicted and actual shares of the held-out purchases."
+        )
         bands = result.calibration.filter(method=result.scores["method"][0]).drop("method").rows()
         rows = [
             [f"{a:.0%} to {a + 0.1:.0%}", f"{n:,}", f"{p:.1%}", f"{actual:.1%}"] for a, n, p, actual in bands
@@ -163,16 +143,18 @@ def _refit(basis: Basis) -> list[Section]:
     return [section]
 
 
-def _response(fit: Fit, basis: Basis, panel: Panel | None, price: str) -> tuple[Section, list[str]]:
+def _response(
+    fit: Estimate, basis: Basis, panel: Data | None, price: str, workers: Workers
+) -> tuple[Section, list[str]]:
     section, design, model = Section("Prices and promotions"), fit.likelihood.design, basis.fit
     few = len(design.alternatives) <= MOST_BRANDS
-    points = []
+    points, where = [], {"panel": panel, **vars(workers)}
     money = match(price, design.columns)
-    if money and (tables := section.attempt(lambda: [model.elasticities(money, cross=few, panel=panel)])):
+    if money and (tables := section.attempt(lambda: [elasticities(model, money, cross=few, **where)])):
         labels = ["On the day", f"After {LONG_RUN} purchases"]
         if fit.feeds_back and few:
-            options: dict[str, Any] = {"panel": panel, "periods": LONG_RUN, "tastes": bool(basis.label)}
-            tables += section.attempt(lambda: [fit.elasticities(money, run="long", **options)]) or []
+            options: dict[str, Any] = where | {"periods": LONG_RUN, "tastes": bool(basis.label)}
+            tables += section.attempt(lambda: [elasticities(fit, money, run="long", **options)]) or []
         header, rows = _own(tables, labels[: len(tables)], "{:.2f}")
         if "as_fitted" in tables[-1].columns:
             header.append("The same, as fitted")
@@ -186,13 +168,13 @@ def _response(fit: Fit, basis: Basis, panel: Panel | None, price: str) -> tuple[
             caption = "Percent change in each column's share when the row's price rises 1%, on the day"
             section.table(_matrix(tables[0], "{:.2f}"), caption)
         points += findings.about_prices(tables, LONG_RUN)
-    for column in findings.promotions(fit, data_of(fit, panel)):
-        if table := section.attempt(lambda column=column: [model.lifts(column, cross=False, panel=panel)]):  # type: ignore[misc]
+    for column in findings.promotions(fit, data_of(fit, panel), workers):
+        if table := section.attempt(lambda column=column: [lifts(model, column, cross=False, **where)]):  # type: ignore[misc]
             section.table(
                 _own(table, ["On the day"], "{:+.0%}"), f"Lift in own share from {column}, with 95% intervals"
             )
             points += findings.about_promotion(column, table[0])
-    if few and (moves := section.attempt(lambda: [fit.switching(panel=panel)])):
+    if few and (moves := section.attempt(lambda: [switching(fit, **where)])):
         section.table(
             _matrix(moves[0], "{:.0%}"), "After buying the row's brand, the predicted next purchase"
         )

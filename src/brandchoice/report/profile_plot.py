@@ -3,12 +3,12 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from brandchoice.estimation.result import Fit
+from brandchoice.estimation.estimate import Estimate
 from brandchoice.files import PathLike
 from brandchoice.report.figures import BLUE, GREEN, GREY, ORANGE, drawing
 
 
-def plot_profile(fit: Fit, path: PathLike | None = None) -> Figure:
+def plot_profile(fit: Estimate, path: PathLike | None = None) -> Figure:
     fit.profile()  # explains, if there is none
     with drawing(6.4, 3.8 * len(fit.curves), path, fit.inputs) as figure:
         for axes, name in zip(figure.subplots(len(fit.curves), squeeze=False)[:, 0], fit.curves, strict=True):
@@ -16,7 +16,7 @@ def plot_profile(fit: Fit, path: PathLike | None = None) -> Figure:
     return figure
 
 
-def draw_profile(axes: Axes, fit: Fit, name: str) -> None:
+def draw_profile(axes: Axes, fit: Estimate, name: str) -> None:
     curve = fit.curves[name]
     axes.plot(curve.gamma, curve.log_likelihood, color=BLUE)
     for piece, (low, high) in enumerate(curve.interval):

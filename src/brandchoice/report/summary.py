@@ -1,11 +1,14 @@
-"""The text summary of a fit."""
+"""The summary of a fit, as text and as plain values."""
 
-from brandchoice.estimation.result import Fit
+from typing import Any
+
+from brandchoice.display.records import plain
+from brandchoice.display.tables import Table, number, paragraphs, text_table
+from brandchoice.estimation.estimate import Estimate
 from brandchoice.report import wording
-from brandchoice.report.tables import Table, number, paragraphs, text_table
 
 
-def coefficient_table(fit: Fit) -> Table:
+def coefficient_table(fit: Estimate) -> Table:
     fixed = {entry.name for entry in fit.likelihood.parameters.entries if not entry.free}
     rows = [
         [
@@ -22,10 +25,11 @@ def coefficient_table(fit: Fit) -> Table:
     return ["Term", "Estimate", "Std. error", "z", "p", "95% from", "to"], rows
 
 
-def maxima_table(fit: Fit) -> Table:
-    names = fit.likelihood.parameters.names
-    gammas = [names[at] for at in fit.likelihood.parameters.smoothing]
-    shown = [name for name in fit.coef if name in gammas or f"{name}.gamma" in gammas][:6]
+def maxima_table(fit: Estimate) -> Table:
+    entries = fit.likelihood.parameters.entries
+    smoothed = {each.history for each in entries if each.smoothing and each.free}
+    wanted = {e.name for e in entries if e.term in smoothed and e.free and (e.smoothing or e.kind == "slope")}
+    shown = [name for name in fit.coef if name in wanted][:6]
     best, hits = fit.maxima[0].log_likelihood, not fit.likelihood.concave
     rows = [
         [
@@ -36,12 +40,12 @@ def maxima_table(fit: Fit) -> Table:
             *([str(maximum.hits)] if hits else []),
             *(number(maximum.coef[name]) for name in shown),
         ]
-        for rank, maximum in enumerate(fit.maxima, 1)
+        for rank, maximum in enumerate(fit.maxima)
     ]
     return ["Maximum", "Kind", "Log-likelihood", "Below best", *(["Hits"] if hits else []), *shown], rows
 
 
-def summary(fit: Fit) -> str:
+def summary(fit: Estimate) -> str:
     title = f"{fit.likelihood.title}: {fit.specification.formula}"
     blocks = [
         paragraphs(title, wording.sample_sentence(fit), *wording.rank_sentences(fit)),
@@ -51,3 +55,14 @@ def summary(fit: Fit) -> str:
     if wording.lists_maxima(fit):
         blocks.append(text_table(*maxima_table(fit), labels=2))
     return "\n\n".join([*blocks, paragraphs(*wording.model_sentences(fit), wording.proof_sentence(fit))])
+
+
+_FIT_KEYS = (
+    "log_likelihood", "coef", "se", "vcov", "kind", "n_occasions", "n_households", "n_parameters",
+    "upper_bound", "unproved_because", "errors", "aic", "bic", "u_squared", "null_model",
+    "null_log_likelihood", "gamma_intervals", "details", "maxima",
+)  # fmt: skip
+
+
+def fit_record(fit: Estimate) -> dict[str, Any]:
+    return plain({"formula": fit.specification.formula} | {key: getattr(fit, key) for key in _FIT_KEYS})

@@ -2,18 +2,19 @@
 
 import math
 
-from brandchoice.estimation.proof import GAP
-from brandchoice.estimation.result import Fit
-from brandchoice.models.mixed import Mixed
-from brandchoice.report.tables import number
-from brandchoice.terms.unseen import NAME as UNSEEN
+from brandchoice.display.tables import number
+from brandchoice.estimation.estimate import Estimate
+from brandchoice.estimation.proof.branching import GAP
+from brandchoice.models.mixed.options import Mixed
+from brandchoice.terms.history.unseen import NAME as UNSEEN
+from brandchoice.terms.parameters import in_class, limit_name
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def sample_sentence(fit: Fit) -> str:
+def sample_sentence(fit: Estimate) -> str:
     design, specification = fit.likelihood.design, fit.specification
     text = (
         f"{counted(fit.n_occasions, 'purchase')} by {counted(fit.n_households, 'household')}, "
@@ -35,14 +36,14 @@ def sample_sentence(fit: Fit) -> str:
     return text
 
 
-def fit_sentence(fit: Fit) -> str:
+def fit_sentence(fit: Estimate) -> str:
     return (
         f"Log-likelihood {fit.log_likelihood:.6f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}. "
         f"U² is {fit.u_squared:.3f} against a null model of {fit.null_model}."
     )
 
 
-def errors_sentence(fit: Fit) -> str:
+def errors_sentence(fit: Estimate) -> str:
     text = {
         "cluster": "Standard errors are clustered by household",
         "robust": "Standard errors are robust",
@@ -58,24 +59,25 @@ def errors_sentence(fit: Fit) -> str:
     return text + (". They allow for γ being estimated." if parameters.smoothing else ".")
 
 
-def memory_sentences(fit: Fit) -> list[str]:
+def memory_sentences(fit: Estimate) -> list[str]:
     """What each smoothing constant means."""
     sentences = []
     for name, gamma in fit.coef.items():
-        if ".gamma" not in name or name not in fit.likelihood.parameters.position:
+        parameter = fit.likelihood.meanings[name]
+        if not parameter.smoothing:
             continue
-        term = name.rsplit(".", 1)[0]
-        if name.endswith("_pre"):
+        term = in_class(parameter.term, parameter.segment)
+        if parameter.kind == "warm-up smoothing":
             meaning = f"The warm-up of {term} is smoothed with γ = {gamma:.3f}"
         elif gamma == 0:
             meaning = f"For {term}, only the last purchase counts (γ = 0)"
         elif gamma < 1:
             half_life = math.log(0.5) / math.log(gamma)
             meaning = f"The half-life of {term} is {half_life:.1f} purchases (γ = {gamma:.3f})"
-        elif f"{term}.delta" in fit.coef:
+        elif limit_name(term) in fit.coef:
             meaning = (
                 f"For {term} this is the limit γ = 1, where β has no finite value: every past purchase, "
-                f"however old, adds δ = {number(fit.coef[f'{term}.delta'])} to that brand's utility"
+                f"however old, adds δ = {number(fit.coef[limit_name(term)])} to that brand's utility"
             )
         else:
             meaning = f"For {term}, γ = 1: it stays where it started, whatever is bought"
@@ -86,7 +88,7 @@ def memory_sentences(fit: Fit) -> list[str]:
     return sentences
 
 
-def model_sentences(fit: Fit) -> list[str]:
+def model_sentences(fit: Estimate) -> list[str]:
     """What is particular to nests, classes and random coefficients."""
     details, coef, sentences = fit.details, fit.coef, []
     if "simulation_error" in details and "draws" in details:
@@ -132,7 +134,7 @@ def model_sentences(fit: Fit) -> list[str]:
     return sentences
 
 
-def proof_sentence(fit: Fit) -> str:
+def proof_sentence(fit: Estimate) -> str:
     best = fit.maxima[0].log_likelihood
     if fit.upper_bound is None:
         return f"Not proved: a higher maximum may exist, because {fit.unproved_because}."
@@ -152,13 +154,13 @@ def proof_sentence(fit: Fit) -> str:
     )
 
 
-def rank_sentences(fit: Fit) -> list[str]:
+def rank_sentences(fit: Estimate) -> list[str]:
     if fit.rank == 0:
         return []
     behind = fit.maxima[0].log_likelihood - fit.log_likelihood
-    return [f"These estimates are at maximum {fit.rank + 1}, which is {number(behind)} below the best."]
+    return [f"These estimates are at maximum {fit.rank}, which is {number(behind)} below the best."]
 
 
-def lists_maxima(fit: Fit) -> bool:
+def lists_maxima(fit: Estimate) -> bool:
     """Whether the model could have more than one."""
     return bool(fit.likelihood.parameters.smoothing) or not fit.likelihood.concave

@@ -28,7 +28,6 @@ class Chunk:
     given: Ints  # (H) how many occasions come first only for a mixture to learn from. They have no weight
     exposure: Floats  # (F, n) what multiplies each feature's weight on the unseen past
     traits: Floats  # (H, T) household variables that the model asked for
-    keys: Ints  # (H) the households' positions in the panel
     past: "Chunk | None" = None  # the given occasions alone, for a model that integrates over them apart
     _memory: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
 
@@ -66,6 +65,11 @@ class Chunk:
     @property
     def n_households(self) -> int:
         return len(self.start) - 1
+
+    @property
+    def n_weighted(self) -> int:
+        """How many households have some weight."""
+        return int((self.per_household(self.weight) > 0).sum())
 
     def per_household(self, values: np.ndarray) -> np.ndarray:
         """Sums (..., n) to (..., H)."""

@@ -5,8 +5,7 @@ each dynamic feature (one with a smoothing constant to estimate) its value and i
 rule from those columns to θ = (constants, features, smoothing constants) is here, for every model.
 """
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,13 +14,13 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError, unknown
-from brandchoice.terms import unseen
 from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.expansion import Formula
 from brandchoice.terms.features import Feature, code_features
-from brandchoice.terms.formula import Formula
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.history import ONE_CONSTANT, Context, HistoryTerm, Smoothing
-from brandchoice.terms.parameters import Parameter, Parameters
+from brandchoice.terms.history import unseen
+from brandchoice.terms.history.term import ONE_CONSTANT, Context, HistoryTerm, Smoothing
+from brandchoice.terms.parameters import CONSTANTS, Parameter, Parameters, limit_name
 from brandchoice.terms.survey import Survey
 
 Named = dict[str, np.ndarray]
@@ -45,9 +44,13 @@ class Heterogeneity:
         """Whether each household's constants can take up a fixed multiple of this coefficient."""
         return True
 
-    def keeps_spare(self, name: str, levels: int) -> bool:
+    def keeps_spare(self, parameter: Parameter, levels: int) -> bool:
         """Whether this coefficient, which the rest of its `levels` are measured from, is random too."""
         return False
+
+    def holds(self, name: str, fixed: Mapping[str, float]) -> bool:
+        """Whether the coefficient is fixed, or anything that the model makes of it."""
+        return name in fixed
 
 
 class Design:
@@ -59,31 +62,39 @@ class Design:
         constants: bool = True,
         fixed: Mapping[str, float] | None = None,
         model: Heterogeneity | None = None,
+        added: Sequence[Feature] = (),
     ) -> None:
         self.formula, self.survey, fixed, model = formula, survey, fixed or {}, model or Heterogeneity()
         self.alternatives = survey.alternatives
         self.base = self.find_alternative(survey.base if base is None else base)
-        names = [f"const[{name}]" for name in self.alternatives]
-        spare = {names[self.base]} if constants and model.keeps_spare(names[self.base], len(names)) else set()
-        self.with_constant = [j for j in range(len(names)) if constants and (j != self.base or spare)]
-        constant_names = [names[j] for j in self.with_constant]
-        free_constants = constants and not any(_is_held(name, fixed) for name in constant_names)
+        brands = [Parameter(f"const[{name}]", "constant", CONSTANTS) for name in self.alternatives]
+        spare = constants and model.keeps_spare(brands[self.base], len(brands))
+        self.with_constant = [j for j in range(len(brands)) if constants and (j != self.base or spare)]
+        brands[self.base] = replace(brands[self.base], free=False, spare=True)
+        linear = [brands[j] for j in self.with_constant]
+        free_constants = constants and not any(model.holds(each.name, fixed) for each in linear)
+
         coded = code_features(formula, survey, self.alternatives[self.base], constants, model.keeps_spare)
-        bound = {
-            term: term.bind(self._context(term, coded, fixed, free_constants and model.absorbs(term.label)))
-            for term in formula.history
-        }
-        self.features = [replace(f, history=bound[f.history]) if f.history else f for f in coded]
+
+        def bound(term: HistoryTerm) -> HistoryTerm:
+            uses = [feature for feature in coded if feature.history == term]
+            multipliers = [name for use in uses for factor, _ in use.factors for name in factor.columns]
+            context = Context(
+                survey,
+                free_coefficient=not any(model.holds(use.name, fixed) for use in uses),
+                absorbing_constants=free_constants and model.absorbs(term.label) and not multipliers,
+                brand_multiplier=next((n for n in multipliers if n not in survey.by_occasion), None),
+            )
+            return term.bind(context)
+
+        terms = {term: bound(term) for term in formula.history}
+        self.features = [*(replace(f, history=terms[f.history]) if f.history else f for f in coded), *added]
         self.smoothing = _shared_smoothing(formula.history, fixed)
-        spare |= {feature.name for feature in coded if feature.spare}
-        linear = constant_names + [feature.name for feature in self.features]
+        linear += [feature.parameter for feature in self.features]
         self.n_linear = len(linear)
         self.parameters = Parameters(
-            [
-                Parameter(n, free=False, spare=True) if n in spare else Parameter(n).held_if(fixed)
-                for n in linear
-            ]
-            + [Parameter(s.name, s.value, 0.0, s.upper, s.mode == "free", True) for s in self.smoothing]
+            [each if each.spare else each.held_if(fixed) for each in linear]
+            + [each.parameter for each in self.smoothing]
         )
         self._lay_out_columns()
         self.unseen = self._add_unseen(fixed) if model.unseen_history and constants else None
@@ -98,7 +109,7 @@ class Design:
                 fadings.append(unseen.Fading(feature, term, at, column, [*self.gammas_of(term), at][0], rows))
         if not fadings:
             return None
-        kappa = Parameter(unseen.NAME, 0.0, unseen.LOWEST, unseen.HIGHEST, nuisance=True).held_if(fixed)
+        kappa = Parameter(unseen.NAME, "nuisance", lower=unseen.LOWEST, upper=unseen.HIGHEST).held_if(fixed)
         self.parameters = Parameters([*self.parameters.entries, kappa])
         return unseen.Unseen(
             len(self.parameters) - 1, tuple(fadings), self.n_columns - len(self.alternatives)
@@ -117,24 +128,16 @@ class Design:
             raise unknown("alternative", name, self.alternatives)
         return folded.index(str(name).casefold())
 
-    def _context(
-        self, term: HistoryTerm, coded: list[Feature], fixed: Mapping[str, float], absorbing: bool
-    ) -> Context:
-        uses = [feature for feature in coded if feature.history == term]
-        multipliers = [name for use in uses for factor, _ in use.factors for name in factor.columns]
-        return Context(
-            self.survey,
-            free_coefficient=not any(_is_held(use.name, fixed) for use in uses),
-            absorbing_constants=absorbing and not multipliers,
-            brand_multiplier=next((n for n in multipliers if n not in self.survey.by_occasion), None),
-        )
-
     def positions_named(self, name: str) -> list[int]:
         """Where in θ a coefficient stands, or all those of a term: "const", "price:brand", "lags"."""
-        names = self.parameters.names
-        found = [at for at, each in enumerate(names) if name in (each, term_of(each))]
+        names, entries = self.parameters.names, self.parameters.entries
+        found = [
+            at
+            for at, each in enumerate(entries)
+            if name == each.name or (name == each.term and at < self.n_linear)
+        ]
         if not found:
-            raise unknown("coefficient", name, ["const"] * bool(self.with_constant) + list(names))
+            raise unknown("coefficient", name, [CONSTANTS] * bool(self.with_constant) + list(names))
         return found
 
     def feature_at(self, position: int) -> Feature | None:
@@ -206,20 +209,19 @@ class Design:
             dense=grid.dense,
             chosen=grid.modelled(grid.chosen),
             weight=grid.weight,
-            start=np.append(0, np.cumsum(grid.span[:, 2] - grid.span[:, 1])),
-            warmup=grid.anchor - grid.span[:, 0],
-            before=grid.span[:, 1] - grid.span[:, 0],
-            given=np.zeros(len(grid.span), np.int64) + grid.given,
+            start=grid.start,
+            warmup=grid.anchor - grid.span.begin,
+            before=grid.span.n_earlier,
+            given=np.zeros(grid.n_households, np.int64) + grid.given,
             exposure=self._exposure(grid),
-            traits=np.empty((len(grid.span), 0)) if traits is None else traits,
-            keys=grid.households,
+            traits=np.empty((grid.n_households, 0)) if traits is None else traits,
         )
 
     def _exposure(self, grid: Grid) -> Floats:
         fadings, chosen = self.unseen.fadings if self.unseen else (), grid.modelled(grid.chosen)
         exposure = np.empty((len(fadings), len(chosen)))
         for row, each in zip(exposure, fadings, strict=True):
-            row[:] = each.term.unseen_exposure(grid)
+            row[:] = grid.since(each.term.unseen_end(grid)) < 0
             if each.feature.factors:
                 row *= each.feature.multiplier(grid, self.survey)[chosen, np.arange(len(chosen))]
         return exposure
@@ -263,7 +265,7 @@ class Design:
         return out
 
     def unseen_weights(self, chunk: Chunk, theta: Floats) -> Floats:
-        """(n, K) each column's weight on the unseen past, or (n, 0) in a design without one."""
+        """(n, K) each column's weight on the unseen past, with no columns in a design without one."""
         return self.unseen.weights(chunk, theta) if self.unseen else np.empty((len(chunk.chosen), 0))
 
     def coefficients(self, theta: Floats) -> Floats:
@@ -302,37 +304,29 @@ class Design:
             named |= {each.name: theta[position[each.name]] for each in (term.smoothing if term else ())}
         named |= {unseen.NAME: theta[self.unseen.at]} if self.unseen else {}
         named |= dict(zip(self.parameters.names, constants, strict=False))
-        hidden = {entry.name for entry in self.parameters.entries if entry.spare and not spares}
-        return {name: value for name, value in named.items() if name.removesuffix(".delta") not in hidden}
+        source = self.parameters.by_reported_name
+        return {name: value for name, value in named.items() if spares or not source[name].spare}
 
     def absorbed_shift(self, term: HistoryTerm) -> Floats:
         """What each constant in θ has taken up, per unit of the term's β."""
         assert term.absorbed is not None
         return term.absorbed[self.with_constant] - term.absorbed[self.base]
 
-    def at_limit(self, feature: Feature, theta: np.ndarray) -> bool:
-        term = feature.history
-        return bool(term and term.counts and np.all(theta[self.gammas_of(term)[0]].real >= 1.0))
+    def unit(self, feature: Feature | None, theta: np.ndarray) -> Any:
+        """A feature's coefficient in θ for each unit of the one that is reported."""
+        term = feature.history if feature else None
+        return term.unit(theta[self.gammas_of(term)[0]]) if term and term.smoothing else 1.0
+
+    def at_limit(self, feature: Feature | None, theta: np.ndarray) -> bool:
+        return bool(np.all(np.real(self.unit(feature, theta)) <= 0.0))
 
     def on_users_scale(
         self, feature: Feature | None, name: str, value: np.ndarray, theta: np.ndarray
     ) -> Named:
-        """Turns δ into β = δ / (1 - γ). At γ = 1 that is infinite, so δ is given beside it."""
-        if feature is None or feature.history is None or not feature.history.counts:
-            return {name: value}
+        """At the limit the reported coefficient is infinite, so the one in θ is given beside it."""
         if self.at_limit(feature, theta):
-            return {name: np.copysign(np.inf, value.real), f"{name}.delta": value}
-        return {name: value / (1.0 - theta[self.gammas_of(feature.history)[0]])}
-
-
-def term_of(name: str) -> str:
-    """The term that a coefficient belongs to: `price:brand` for `price:brand[a]`."""
-    return re.sub(r"\[.*?\](?=:|$)", "", name)
-
-
-def _is_held(name: str, fixed: Mapping[str, float]) -> bool:
-    """Whether the coefficient is fixed, or its value in some class, or its spread."""
-    return any(key == name or key.endswith(f":{name}") or f"({name})" in key for key in fixed)
+            return {name: np.copysign(np.inf, value.real), limit_name(name): value}
+        return {name: value / self.unit(feature, theta)}
 
 
 def _shared_smoothing(terms: list[HistoryTerm], fixed: Mapping[str, float]) -> list[Smoothing]:

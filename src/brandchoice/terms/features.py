@@ -9,10 +9,11 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
-from brandchoice.terms.expressions import Expression
-from brandchoice.terms.formula import Formula, Term, check_size
+from brandchoice.terms.expansion import Formula, Term, check_size
+from brandchoice.terms.formula.expressions import Expression
 from brandchoice.terms.grid import Grid, nothing_to_model
-from brandchoice.terms.history import HistoryTerm
+from brandchoice.terms.history.term import HistoryTerm
+from brandchoice.terms.parameters import Parameter
 from brandchoice.terms.survey import Needs, Survey
 
 LARGEST_VALUE = 1e100  # squares of anything larger overflow
@@ -21,9 +22,15 @@ LARGEST_VALUE = 1e100  # squares of anything larger overflow
 @dataclass(frozen=True)
 class Feature:
     name: str
+    term: str  # its name without levels: `price:brand` for `price:brand[a]`
     factors: tuple[tuple[Expression, str | None], ...]  # each with its level, if it is a category
     history: HistoryTerm | None = None
     spare: bool = False  # the level that the others are measured from, kept only so that it can be random
+
+    @property
+    def parameter(self) -> Parameter:
+        history = self.history.label if self.history else None
+        return Parameter(self.name, "slope", self.term, history, free=not self.spare, spare=self.spare)
 
     @property
     def columns(self) -> set[str]:
@@ -98,7 +105,7 @@ def code_features(
     survey: Survey,
     base: str,
     constants: bool,
-    keeps_spare: Callable[[str, int], bool] = lambda name, levels: False,
+    keeps_spare: Callable[[Parameter, int], bool] = lambda parameter, levels: False,
 ) -> list[Feature]:
     """`keeps_spare` is asked about each level of a brand or an attribute that would be left out."""
     present = {frozenset(term) for term in formula.terms}
@@ -133,17 +140,21 @@ def code_features(
             spares = (
                 _feature(term, levels) for levels in product(*options[:at], [first], *options[at + 1 :])
             )
-            features += [replace(f, spare=True) for f in spares if keeps_spare(f.name, len(options[at]) + 1)]
+            features += [
+                replace(f, spare=True) for f in spares if keeps_spare(f.parameter, len(options[at]) + 1)
+            ]
     return features
 
 
 def _feature(term: Term, levels: tuple[str | None, ...]) -> Feature:
-    feature, names = Feature("", ()), []
+    names, families, factors, history = [], [], [], None
     for factor, level in zip(term, levels, strict=True):
         if isinstance(factor, HistoryTerm):
-            feature = replace(feature, history=factor)
+            history = factor
+            families.append(factor.family)
             names.append(factor.label)
         else:
-            feature = replace(feature, factors=(*feature.factors, (factor, level)))
+            factors.append((factor, level))
+            families.append(factor.label if level is None else factor.tree.value)
             names.append(factor.label if level is None else f"{factor.tree.value}[{level}]")
-    return replace(feature, name=":".join(names))
+    return Feature(":".join(names), ":".join(families), tuple(factors), history)

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.data.arrays import ranges
+from brandchoice.data.arrays import bounds_of_sizes, ranges
 from brandchoice.data.panel import Panel, Variable
+from brandchoice.data.periods import days_of
+from brandchoice.data.streams import streams_of
 from brandchoice.errors import BrandChoiceError
+from brandchoice.terms.span import Span
 
 
 def nothing_to_model() -> BrandChoiceError:
@@ -23,9 +26,8 @@ class Sample:
     """A panel, with each household's purchases split into warm-up, modelled and held out."""
 
     panel: Panel
-    span: Ints  # (H, 3): the household's first occasion, first modelled one, and end of the modelled ones
-    # (H) where each household's warm-up ends. To predict later purchases alone, start `span[:, 1]` after it.
-    anchor: Ints
+    span: Span
+    anchor: Ints  # (H) where the warm-up ends. To predict later purchases alone, `span.first` is after it
     _variables: dict[tuple[str, bool], Variable] = field(default_factory=dict)
 
     @classmethod
@@ -36,24 +38,49 @@ class Sample:
             before, after = (np.add.reduceat(m, start, dtype=np.int64) for m in panel.period_mask(*period))
             first, end = np.maximum(first, start + before), end - after
         first = np.minimum(first, end)
-        return cls(panel, np.stack([start, first, end], axis=1), first)
+        return cls(panel, Span(start.copy(), first, end.copy()), first)
 
     def variable(self, name: str, category: bool = False) -> Variable:
         if (name, category) not in self._variables:
             self._variables[name, category] = self.panel.variable(name, category=category)
         return self._variables[name, category]
 
+    @cached_property
+    def streams(self) -> Ints:
+        """(H) the keys of the households' random numbers."""
+        return streams_of(self.panel.households)
+
+    @cached_property
+    def elapsed(self) -> Floats:
+        """For each occasion, the days since the household's previous one, or 0."""
+        days = days_of(self.panel)
+        gaps = np.diff(days, prepend=days[0])
+        gaps[self.panel.household_start[:-1]] = 0.0
+        return gaps
+
+    def part(self, households: Ints) -> "Sample":
+        """Some households, in a panel of their own. One that is given twice becomes two."""
+        panel = self.panel.select_households(households)
+        shift = panel.household_start[:-1] - self.panel.household_start[households]
+        return Sample(panel, self.span.only(households).shifted(shift), self.anchor[households] + shift)
+
     def grids(self, offers_each: int) -> Iterator["Grid"]:
         """The households that have modelled purchases, in groups of about `offers_each` offers."""
-        households = np.flatnonzero(self.span[:, 2] > self.span[:, 1])
-        if not len(households):
-            return
-        offer_start = self.panel.offer_start
-        offers = np.cumsum(offer_start[self.span[households, 2]] - offer_start[self.span[households, 0]])
-        groups = -(-offers[-1] // offers_each)
-        groups += groups % 2 if groups > 1 else 0  # an even number shares out over two threads
-        cuts = np.searchsorted(offers, np.arange(1, groups) * offers[-1] // groups, side="right")
-        yield from (Grid(self, part) for part in np.split(households, cuts) if len(part))
+        households = np.flatnonzero(self.span.n_modelled)
+        span, offer_start = self.span.only(households), self.panel.offer_start
+        sizes = offer_start[span.end] - offer_start[span.begin]
+        return (Grid(self, households[part]) for part in batches(sizes, offers_each))
+
+
+def batches(sizes: Ints, each: int) -> list[Ints]:
+    """The positions of `sizes`, in runs that add up to about `each`."""
+    if not len(sizes):
+        return []
+    total = np.cumsum(sizes)
+    count = -(-total[-1] // each)
+    count += count % 2 if count > 1 else 0  # an even number shares out over two threads
+    cuts = np.searchsorted(total, np.arange(1, count) * total[-1] // count, side="right")
+    return [part for part in np.split(np.arange(len(sizes)), cuts) if len(part)]
 
 
 @dataclass(eq=False)
@@ -67,37 +94,46 @@ class Grid:
     sample: Sample
     households: Ints
     edits: Mapping[str, Floats] = field(default_factory=dict)  # other values (W, n) for some columns
-    lasting: bool = False  # whether later occasions remember the edits
-    other_extent: Ints | None = None
+    other_extent: Span | None = None
     # (H) how many of the n come first only so that a mixture can learn from them. They have no weight.
     given: Ints | int = 0
 
-    def edited(self, edits: Mapping[str, Floats], lasting: bool = False) -> "Grid":
+    def edited(self, edits: Mapping[str, Floats]) -> Self:
         other = copy(self)  # keeps the layout that is already worked out
-        other.edits, other.lasting = edits, lasting
+        other.edits = edits
         return other
 
     @cached_property
-    def extent(self) -> Ints:
-        """(H, 3) these households' rows of `Sample.span`, unless others were set."""
-        return self.sample.span[self.households] if self.other_extent is None else self.other_extent
+    def extent(self) -> Span:
+        """These households' part of `Sample.span`, unless another was set."""
+        return self.sample.span.only(self.households) if self.other_extent is None else self.other_extent
 
     def _past_begins(self, warmup: bool) -> Ints:
-        return self.extent[:, 0] if warmup else self.sample.anchor[self.households]
+        return self.extent.begin if warmup else self.sample.anchor[self.households]
 
     def with_past(self, warmup: bool) -> "Grid":
         """With the earlier purchases laid out too, as `given`: all of them, or those after the warm-up."""
-        extent = self.extent.copy()
-        extent[:, 1] = self._past_begins(warmup)
-        given = self.extent[:, 1] - extent[:, 1]
+        extent = self.extent._replace(first=self._past_begins(warmup))
+        given = self.extent.first - extent.first
         return Grid(self.sample, self.households, other_extent=extent, given=given) if given.any() else self
 
     def past(self, warmup: bool) -> "Grid | None":
         """Those earlier purchases alone, for the households that have any."""
-        first, end = self._past_begins(warmup), self.extent[:, 1] + self.given
-        kept = first < end
-        extent = np.column_stack([self.extent[:, 0], first, end])[kept]
-        return Grid(self.sample, self.households[kept], other_extent=extent) if kept.any() else None
+        extent = Span(self.extent.begin, self._past_begins(warmup), self.extent.first + self.given)
+        kept = extent.n_modelled > 0
+        return (
+            Grid(self.sample, self.households[kept], other_extent=extent.only(kept)) if kept.any() else None
+        )
+
+    def ahead(self) -> "Ahead":
+        """The modelled occasions alone, in the same slots."""
+        ahead = Ahead.of(self, self.extent.modelled, self.extent.n_modelled)
+        ahead._layout = (self._modelled_offer, self.modelled(self.alternative), self.dense)
+        return ahead
+
+    @property
+    def n_households(self) -> int:
+        return len(self.households)
 
     @property
     def n_alternatives(self) -> int:
@@ -106,50 +142,58 @@ class Grid:
     @cached_property
     def occasion(self) -> Ints:
         """(m) positions in the panel."""
-        return ranges(self.extent[:, 0], self.extent[:, 2])
+        return ranges(self.extent.begin, self.extent.end)
 
     @cached_property
-    def span(self) -> Ints:
-        """`Sample.span`, counted along m."""
-        span = self.extent
-        return span + (np.cumsum(span[:, 2] - span[:, 0]) - span[:, 2])[:, None]
+    def span(self) -> Span:
+        """`extent`, counted along m."""
+        return self.extent.shifted(np.cumsum(self.extent.n_used) - self.extent.end)
 
     @cached_property
     def anchor(self) -> Ints:
         """`Sample.anchor`, counted along m."""
-        return self.span[:, 0] + self.sample.anchor[self.households] - self.extent[:, 0]
+        return self.span.begin + self.sample.anchor[self.households] - self.extent.begin
 
     @cached_property
     def owner(self) -> Ints:
         """(m) the household of each purchase, counted from 0."""
-        return np.repeat(np.arange(len(self.span)), self.span[:, 2] - self.span[:, 0])
+        return np.repeat(np.arange(self.n_households), self.span.n_used)
+
+    @property
+    def start(self) -> Ints:
+        """(H + 1) where each household's modelled occasions begin, among the n."""
+        return bounds_of_sizes(self.span.n_modelled)
+
+    @property
+    def streams(self) -> Ints:
+        return self.sample.streams[self.households]
+
+    @property
+    def elapsed(self) -> Floats:
+        """(m) days since the household's previous occasion."""
+        return self.sample.elapsed[self.occasion]
+
+    def since(self, origin: Ints) -> Ints:
+        """(n) how many occasions each comes after its household's `origin`, a position along m."""
+        return self.modelled(np.arange(len(self.owner)) - origin[self.owner])
 
     @cached_property
     def _modelled(self) -> Ints | None:
-        span = self.span
-        return ranges(span[:, 1], span[:, 2]) if (span[:, 1] > span[:, 0]).any() else None
+        return self.span.modelled if self.span.n_earlier.any() else None
 
     def modelled(self, values: np.ndarray) -> np.ndarray:
         """From (..., m) to (..., n)."""
         return values if self._modelled is None else values.take(self._modelled, axis=-1)
 
-    @property
-    def is_modelled(self) -> Bools:
-        """(m)."""
-        return np.arange(len(self.owner)) >= self.span[self.owner, 1]
-
-    def _from(self, first: Ints) -> Bools:
-        return self.modelled(np.arange(len(self.owner)) >= first[self.owner])
-
     @cached_property
     def scored(self) -> Bools:
         """(n) the occasions that aren't `given`."""
-        return self._from(self.span[:, 1] + self.given)
+        return self.since(self.span.first + self.given) >= 0
 
     @cached_property
     def after_warmup(self) -> Bools:
         """(n)."""
-        return self._from(self.anchor)
+        return self.since(self.anchor) >= 0
 
     @cached_property
     def weight(self) -> Floats:
@@ -239,9 +283,27 @@ class Grid:
         return self.edits[name] if name in self.edits else self.values(self._numeric(name), modelled=True)
 
     def numbers(self, name: str) -> Floats:
-        """(W, m) a column as households remember it."""
-        values = self.values(self._numeric(name))
-        if self.lasting and name in self.edits:
-            values = np.array(values)
-            values[:, self.is_modelled] = self.edits[name]
-        return values
+        """(W, m) a column as households remember it, which no edit changes."""
+        return self.values(self._numeric(name))
+
+
+@dataclass(eq=False)
+class Ahead(Grid):
+    """Occasions that lie ahead of some households. Each has the shelf of any one of the panel's."""
+
+    like: Ints = field(kw_only=True)  # (n) positions in the panel
+
+    @classmethod
+    def of(cls, grid: Grid, like: Ints, counts: Ints) -> "Ahead":
+        end = np.cumsum(counts)
+        return cls(
+            grid.sample, grid.households, other_extent=Span(end - counts, end - counts, end), like=like
+        )
+
+    @cached_property
+    def occasion(self) -> Ints:
+        return self.like
+
+    @cached_property
+    def anchor(self) -> Ints:
+        return self.span.begin

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -13,17 +14,42 @@ from brandchoice.options import finite_number
 MAX_PARAMETERS = 2_000
 
 
+Role = Literal[
+    "constant",
+    "slope",
+    "smoothing",
+    "warm-up smoothing",
+    "nuisance",  # where the data say nothing about it, it is held and the fit stands
+    "spread",  # its sign is arbitrary, so 0 is a boundary
+    "correlation",
+    "shift",  # of a random coefficient's mean
+    "nest",
+    "membership",
+]
+CONSTANTS = "const"  # the term of all brand constants
+
+
 @dataclass(frozen=True)
 class Parameter:
+    """Its name is for users. What it means is in `kind`, `term`, `history` and `segment`."""
+
     name: str
+    kind: Role
+    term: str = ""  # that it belongs to or describes: `price:brand` for `price:brand[a]` and for its spread
+    history: str | None = None  # the label of the history term in that
+    segment: int | None = None  # its latent class, from 1
     start: float = 0.0
     lower: float = -np.inf
     upper: float = np.inf
     free: bool = True
-    smoothing: bool = False
-    spread: bool = False  # its sign is arbitrary, so 0 is a boundary
-    nuisance: bool = False  # where the data say nothing about it, it is held and the fit stands
     spare: bool = False  # held at 0 as the one that others are measured from, and not reported
+
+    @property
+    def smoothing(self) -> bool:
+        return self.kind in ("smoothing", "warm-up smoothing")
+
+    def in_class(self, segment: int) -> "Parameter":
+        return replace(self, name=in_class(self.name, segment), segment=segment)
 
     def held_if(self, fixed: Mapping[str, float]) -> "Parameter":
         if self.name not in fixed:
@@ -31,6 +57,15 @@ class Parameter:
         return replace(
             self, start=finite_number(self.name, fixed[self.name], self.lower, self.upper), free=False
         )
+
+
+def in_class(name: str, segment: int | None) -> str:
+    return name if segment is None else f"class{segment}:{name}"
+
+
+def limit_name(name: str) -> str:
+    """What δ is reported as, beside a β that is infinite."""
+    return f"{name}.delta"
 
 
 def check_count(count: int) -> None:
@@ -77,6 +112,12 @@ class Parameters:
         """Where the smoothing constants that are estimated stand."""
         return [at for at, entry in enumerate(self.entries) if entry.smoothing and entry.free]
 
+    @cached_property
+    def by_reported_name(self) -> dict[str, Parameter]:
+        return {limit_name(each.name): each for each in self.entries} | {
+            each.name: each for each in self.entries
+        }
+
     def free_except(self, held: Iterable[int]) -> Bools:
         free = self.free.copy()
         free[list(held)] = False
@@ -84,11 +125,11 @@ class Parameters:
 
     @cached_property
     def spreads(self) -> Bools:
-        return np.array([entry.spread for entry in self.entries], dtype=np.bool_)
+        return np.array([entry.kind == "spread" for entry in self.entries], dtype=np.bool_)
 
     @cached_property
     def nuisances(self) -> Bools:
-        return np.array([entry.nuisance for entry in self.entries], dtype=np.bool_)
+        return np.array([entry.kind == "nuisance" for entry in self.entries], dtype=np.bool_)
 
     def on_bound(self, theta: Floats) -> Bools:
         return self.free & ((theta <= self.lower) | (theta >= self.upper) | (self.spreads & (theta == 0)))

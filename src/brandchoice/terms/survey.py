@@ -13,6 +13,7 @@ from brandchoice.data.panel import Variable
 from brandchoice.data.variables import PRICE_NAME, refuse_placeholder_prices
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.grid import Grid, Sample
+from brandchoice.terms.span import Span
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def take_survey(sample: Sample, needs: Needs) -> Survey:
     categories = {label: v for label, v in variables.items() if v.levels is not None}
     coded = [name for label, name, _ in needs.factors if label in categories]
     grains = {name: _true_grain(sample, sample.variable(name)) for name in {*needs.multiplied, *coded}}
-    warmup = ranges(sample.span[:, 0], sample.span[:, 1])
+    warmup = ranges(sample.span.begin, sample.span.first)
     assert panel.choice is not None
     for name in set(needs.columns) - set(coded):
         if match(name, panel.offers.columns) and re.search(PRICE_NAME, name):
@@ -131,8 +132,12 @@ def _modelled_levels(sample: Sample, variable: Variable) -> tuple[str, ...]:
     assert variable.levels is not None
     if variable.grain == "alternative":
         return variable.levels
-    span = sample.span if variable.grain == "occasion" else sample.panel.offer_start[sample.span]
-    used = np.bincount(variable.values[ranges(span[:, 1], span[:, 2])].astype(np.int64))
+    span = (
+        sample.span
+        if variable.grain == "occasion"
+        else Span(*map(sample.panel.offer_start.take, sample.span))
+    )
+    used = np.bincount(variable.values[span.modelled].astype(np.int64))
     return tuple(variable.levels[code] for code in np.flatnonzero(used))
 
 
@@ -167,7 +172,7 @@ def attribute_levels(sample: Sample, name: str) -> tuple[str | None, ...]:
 
 def first_values(grid: Grid, name: str) -> np.ndarray:
     """(H, J) a column at each household's first purchase, with 0 for what wasn't on offer."""
-    first = grid.span[:, 0]
+    first = grid.span.begin
     table = np.zeros((len(first), grid.n_alternatives + 1))
     table[np.arange(len(first)), grid.alternative[:, first]] = grid.numbers(name)[:, first]
     return table[:, :-1]

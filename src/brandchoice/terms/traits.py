@@ -7,10 +7,10 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.design import Design
+from brandchoice.terms.expansion import Formula
 from brandchoice.terms.features import Feature, code_features
-from brandchoice.terms.formula import Formula
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.lags import InitialShare
+from brandchoice.terms.history.lags import InitialShare
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ def code_traits(formula: Formula, design: Design) -> list[Trait]:
 
 def trait_values(traits: list[Trait], design: Design, grid: Grid) -> Floats:
     """(H, T)."""
-    table = np.empty((len(grid.span), len(traits)))
-    owner = grid.modelled(grid.owner)
+    table = np.empty((grid.n_households, len(traits)))
     for column, trait in zip(table.T, traits, strict=True):
+        owner = grid.modelled(grid.owner)
         if isinstance(trait.feature.history, InitialShare):
             column[:] = trait.feature.history.shares(grid)[:, trait.alternative]
             continue

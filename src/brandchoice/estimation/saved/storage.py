@@ -13,15 +13,15 @@ from brandchoice.data.alternatives import declared_alternatives
 from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Roles
 from brandchoice.errors import BrandChoiceError
+from brandchoice.estimation.estimate import Curve, Estimate, Refit
 from brandchoice.estimation.maxima import Maximum, Summit
-from brandchoice.estimation.result import Curve, Fit, Refit
 from brandchoice.estimation.saved import version1
 from brandchoice.estimation.saved import version2 as latest
 from brandchoice.estimation.specification import Specification
 from brandchoice.files import PathLike, atomic_output, read_text
 from brandchoice.models.latent_class import LatentClass
 from brandchoice.models.likelihood import Likelihood
-from brandchoice.models.mixed import Mixed
+from brandchoice.models.mixed.options import Mixed
 from brandchoice.models.nested import Nested
 from brandchoice.terms.features import needs_of
 from brandchoice.terms.survey import Survey
@@ -34,7 +34,7 @@ MODELS: dict[str, Any] = {model.__name__: model for model in (Nested, LatentClas
 _ARRAYS = {"tags": "<u8", "counts": "<i4", "first": "<f8", "last": "<f8", "marks": "<u2"}
 
 
-def save(fit: Fit, path: PathLike) -> None:
+def save_estimate(fit: Estimate, path: PathLike) -> None:
     footprint, refit = fit.footprint(), fit.refit.fit if fit.refit.of_fitted_data else None
     record = {
         "format": "brandchoice fit",
@@ -50,7 +50,7 @@ def save(fit: Fit, path: PathLike) -> None:
         scratch.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=1))
 
 
-def _estimate_record(fit: Fit) -> dict[str, Any]:
+def _estimate_record(fit: Estimate) -> dict[str, Any]:
     options = {field.name: getattr(fit.specification, field.name) for field in fields(fit.specification)}
     if model := options["model"]:
         kind = type(model).__name__
@@ -80,8 +80,7 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, np.datetime64) else value.tolist()
 
 
-def load(path: PathLike) -> Fit:
-    """Opens a fit that `Fit.save` wrote, in this or any earlier release. Nothing in it is run as code."""
+def load_estimate(path: PathLike) -> Estimate:
     text = read_text(path, LARGEST_FILE)
     try:
         version = msgspec.json.decode(text, type=version1.Header).version
@@ -109,7 +108,7 @@ def _footprint(saved: latest.Footprint) -> Footprint:
     return footprint
 
 
-def _rebuild(content: latest.File | latest.Estimate) -> Fit:
+def _rebuild(content: latest.File | latest.Estimate) -> Estimate:
     options, summary = msgspec.structs.asdict(content.specification), msgspec.structs.asdict(content.summary)
     if options["model"]:
         kind, arguments = options["model"]
@@ -136,7 +135,9 @@ def _rebuild(content: latest.File | latest.Estimate) -> Fit:
         or not curves_fit
     ):
         raise BrandChoiceError("its estimates don't belong to its model")
-    return Fit(specification, maxima=tuple(_maximum(likelihood, each) for each in content.maxima), **summary)
+    return Estimate(
+        specification, maxima=tuple(_maximum(likelihood, each) for each in content.maxima), **summary
+    )
 
 
 def _maximum(likelihood: Likelihood, saved: latest.Maximum) -> Maximum:

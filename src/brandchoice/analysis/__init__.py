@@ -1,1 +1,0 @@
-"""What can be learnt from a fit: tests, simulations, predictions and decisions."""

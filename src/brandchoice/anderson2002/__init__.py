@@ -1,0 +1,1 @@
+"""The examples, studies and figures of Anderson (2002)."""

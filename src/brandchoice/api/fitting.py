@@ -1,0 +1,69 @@
+"""`fit` and `load`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from brandchoice.api.result import Fit
+from brandchoice.estimation.fitting import fit_specification
+from brandchoice.estimation.saved.storage import load_estimate
+from brandchoice.estimation.specification import Specification
+from brandchoice.execution.households import Workers
+from brandchoice.files import PathLike
+from brandchoice.models.model import Model
+from brandchoice.options import flag
+from brandchoice.reading.groups import Data
+
+
+def fit(
+    panel: Data,
+    formula: str,
+    *,
+    model: Model | None = None,
+    warmup: int = 0,
+    period: tuple[Any, Any] | None = None,
+    base: str | None = None,
+    constants: bool = True,
+    wtp: str | None = None,
+    fixed: Mapping[str, float] | None = None,
+    errors: str = "cluster",
+    prove: bool = True,
+    seed: int = 0,
+    threads: int | None = None,
+    client: Any = None,
+) -> Fit:
+    """Fits a brand-choice model by maximum likelihood, and finds all the maxima it can.
+
+    Args:
+        panel: Data from `read`, `prepare` or `scan`.
+        formula: The terms, as in "price + feat + loyalty()".
+        model: `Nested`, `LatentClass` or `Mixed`. By default, the plain logit.
+        warmup: How many of each household's first purchases feed its history but not the likelihood.
+        period: The first and last time to model. Earlier purchases are warm-up, and later ones are held out.
+        base: The brand without a constant.
+        constants: Whether brands have constants.
+        wtp: The price column, to estimate in willingness-to-pay space.
+        fixed: Values at which to hold some coefficients, by name.
+        errors: "cluster" (by household), "robust" or "classical".
+        prove: Whether to bound the log-likelihood over all parameter values.
+        seed: The seed of a mixture's starts and draws.
+        threads: How many to use. By default, one for each core.
+        client: A Dask client to work on.
+
+    Example:
+        >>> bc.fit(panel, "price + feat + loyalty()").coef
+    """
+    specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed, errors, seed)
+    return Fit._of(fit_specification(panel, specification, flag("prove", prove), Workers(threads, client)))
+
+
+def load(path: PathLike) -> Fit:
+    """Opens a fit that was saved by this or any earlier release. Nothing in it is run as code.
+
+    Args:
+        path: The file that `Fit.save` wrote.
+
+    Example:
+        >>> fit.save("fit.json")
+        >>> bc.load("fit.json").shares(panel)
+    """
+    return Fit._of(load_estimate(path))

@@ -1,0 +1,127 @@
+"""`Fit`: an estimate, with a method for all that can be done with one."""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from brandchoice.decisions import elasticities as responses
+from brandchoice.decisions import prices, scenarios
+from brandchoice.decisions import switching as switches
+from brandchoice.decisions.tastes import refit_with_tastes
+from brandchoice.display.encoding import printable
+from brandchoice.estimation.estimate import Estimate
+from brandchoice.estimation.saved.storage import save_estimate
+from brandchoice.execution.households import Workers
+from brandchoice.files import PathLike
+from brandchoice.prediction import posterior as posteriors
+from brandchoice.prediction import probabilities, validation, willingness
+from brandchoice.reading.groups import Data
+from brandchoice.report import page
+from brandchoice.report.comparison import maketables_coefficients, maketables_statistic
+from brandchoice.report.summary import fit_record, summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Fit(Estimate):
+    """A fitted model, from `fit` or `load`. Print it for a summary.
+
+    Attributes:
+        coef, se, vcov, vcov_table: The estimates by name, their errors, and their covariance.
+        log_likelihood, aic, bic, u_squared: Measures of fit.
+        maxima: Every maximum found, best first.
+        upper_bound: No parameter values give a higher log-likelihood. None if that isn't proved.
+    """
+
+    @classmethod
+    def _of(cls, estimate: Estimate) -> "Fit":
+        return (
+            estimate
+            if isinstance(estimate, Fit)
+            else cls(**{f.name: getattr(estimate, f.name) for f in fields(cls)})
+        )
+
+    predict = probabilities.predict
+    write_predictions = probabilities.write_predictions
+    shares = probabilities.shares
+    validate = validation.validate
+    posterior = posteriors.posterior
+    wtp = willingness.willingness_to_pay
+    elasticities = responses.elasticities
+    lifts = responses.lifts
+    switching = switches.switching
+    scenario = scenarios.scenario
+    best_prices = prices.best_prices
+    report = page.write_report
+
+    def with_tastes(
+        self, panel: Data | None = None, *, threads: int | None = None, client: Any = None
+    ) -> "Fit":
+        """The fit that decisions rest on: this one if it tells habit from taste, or else its refit with
+        random brand constants, which is made once and kept.
+
+        Args:
+            panel: The data that was fitted, if the fit holds none.
+            threads: How many to use. By default, one for each core.
+            client: A Dask client to work on.
+
+        Example:
+            >>> fit.with_tastes().coef["loyalty"]
+        """
+        found = Fit._of(refit_with_tastes(self, panel, Workers(threads, client)))
+        if found is not self:
+            self.refit.fit = found
+        return found
+
+    def plot_profile(self, path: PathLike | None = None) -> "Figure":
+        """Draws the best log-likelihood at each γ, with the maxima and the bound.
+
+        Args:
+            path: Where to save it, as .png, .svg or .pdf.
+
+        Example:
+            >>> fit.plot_profile("profile.png")
+        """
+        from brandchoice.report.profile_plot import plot_profile
+
+        return plot_profile(self, path)
+
+    def save(self, path: PathLike) -> None:
+        """Saves the fit for `load`. The file holds no household's id or choices.
+
+        Args:
+            path: The JSON file to write.
+
+        Example:
+            >>> fit.save("fit.json")
+        """
+        save_estimate(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its figures as plain values, fit for strict JSON.
+
+        Example:
+            >>> fit.to_dict()["coef"]
+        """
+        return fit_record(self)
+
+    def __repr__(self) -> str:
+        return printable(summary(self))
+
+    def _repr_html_(self) -> str:
+        return page.fit_html(self)
+
+    @property
+    def __maketables_coef_table__(self) -> Any:
+        return maketables_coefficients(self)
+
+    def __maketables_stat__(self, key: str) -> Any:
+        return maketables_statistic(self, key)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.roles.choice or "choice"
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "ll", "aic", "bic"]

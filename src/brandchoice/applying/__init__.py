@@ -1,0 +1,1 @@
+"""An estimate set beside the households that it is applied to."""

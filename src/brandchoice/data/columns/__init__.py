@@ -1,0 +1,1 @@
+"""Columns as numbers, categories or dates. A panel checks each when a model first uses it."""

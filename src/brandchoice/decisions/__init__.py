@@ -1,0 +1,1 @@
+"""Elasticities, scenarios and prices."""

@@ -1,0 +1,304 @@
+"""The prices that maximise discounted profit, as loyalty feeds back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from brandchoice.applying.lookup import data_of, model_column, unit_costs
+from brandchoice.arrays import Floats
+from brandchoice.decisions.changes import Change, outcomes
+from brandchoice.decisions.price_limits import chosen_brands, price_bounds, prices_seen
+from brandchoice.decisions.price_search import FAR, Curves, ProfitFunction
+from brandchoice.decisions.scenarios import under_each, under_each_maximum
+from brandchoice.decisions.tastes import Basis, basis_of
+from brandchoice.display.result import Block, Result
+from brandchoice.display.tables import number
+from brandchoice.errors import BrandChoiceError, listing
+from brandchoice.estimation.estimate import Estimate
+from brandchoice.estimation.optimality import Verdict, classify
+from brandchoice.estimation.optimiser import newton_point
+from brandchoice.estimation.uncertainty import Z_95, interval
+from brandchoice.execution.households import Workers
+from brandchoice.models.likelihood import Evaluation
+from brandchoice.options import finite_number
+from brandchoice.reading.groups import Data
+from brandchoice.simulation.market import Horizon, Outlook, horizon_of
+
+Limits = tuple[float | None, float | None]
+SEARCH_HOUSEHOLDS = 400
+
+
+@dataclass(frozen=True, repr=False)
+class Pricing(Result):
+    """What `Fit.best_prices` found.
+
+    Attributes:
+        prices: For each brand: its cost, current and best price, that price's interval (`low`, `high`), its
+            bounds (`lower`, `upper`), and which of them `binds`.
+        profit: Discounted, over the horizon and the panel's households, and less the `optimism`.
+        current_profit: The same at the prices that households have been facing.
+        gain_interval: The 95% interval of `gain`.
+        optimality: What the first- and second-order conditions say of the prices.
+        curves: Profit as each brand's price moves, with the others at their best.
+        by_maximum: The prices as fitted, under each of several maxima.
+        notes: What the figures rest on.
+        optimism: How much of the estimated gain comes from fitting the prices to the estimates' errors.
+        gain_as_fitted: The gain under the fit itself, where the rest doesn't rest on that.
+    """
+
+    prices: pl.DataFrame
+    profit: float
+    current_profit: float
+    gain_interval: tuple[float, float]
+    optimality: Verdict
+    curves: pl.DataFrame
+    by_maximum: pl.DataFrame | None
+    notes: tuple[str, ...]
+    optimism: float
+    gain_as_fitted: float | None = None
+
+    @property
+    def gain(self) -> float:
+        return self.profit - self.current_profit
+
+    def blocks(self) -> list[Block]:
+        low, high = self.gain_interval
+        checked = (
+            "The first- and second-order conditions for a maximum hold."
+            if self.optimality == "maximum"
+            else "These prices are the best found, but by the optimality conditions the point is "
+            f"{self.optimality}."
+        )
+        outcome = (
+            f"Profit is {number(self.profit)} at these prices, against {number(self.current_profit)} at the "
+            f"current ones. The gain is {number(self.gain)}, with a 95% interval of {number(low)} to "
+            f"{number(high)}."
+        )
+        if self.optimism:
+            outcome += (
+                f" That is after taking off {number(self.optimism)} for fitting the prices to the estimates' "
+                "errors."
+            )
+        if self.gain_as_fitted is not None:
+            outcome += f" As fitted, the gain is {number(self.gain_as_fitted)}."
+        return [self.prices, f"{outcome}\n{checked}", *under_each(self.by_maximum), *self.notes]
+
+
+def best_prices(
+    fit: Estimate,
+    costs: float | Mapping[str, float],
+    brands: str | Sequence[str] | Mapping[str, object] | None = None,
+    panel: Data | None = None,
+    *,
+    bounds: Limits | Mapping[str, Limits] | None = None,
+    periods: int = 26,
+    discount: float = 0.0,
+    price: str = "price",
+    shelves: Outlook = "sampled",
+    paths: int | None = None,
+    seed: int = 0,
+    tastes: bool = True,
+    threads: int | None = None,
+    client: Any = None,
+) -> Pricing:
+    """One price per brand, held over the horizon, that maximises the profit of the brands in `costs`.
+
+    Args:
+        fit: The fitted model.
+        costs: The cost of a unit: one number, or one for each brand whose profit counts.
+        brands: Those whose prices move: names, or an attribute such as {"maker": "heinz"}. By default, all
+            in `costs`.
+        panel: Data from `read` or `scan`. By default, that which was fitted.
+        bounds: (lower, upper), for all or by brand. By default, the range of prices seen.
+        periods: How many purchases each household makes.
+        discount: The discount rate per period.
+        price: The price column.
+        shelves: What households face otherwise: "sampled" from each one's own past occasions, its "last"
+            one, or a panel of future occasions.
+        paths: How many to simulate, over all households. Usually 100,000.
+        seed: The seed of the simulation.
+        tastes: Whether a fit with no control for brand tastes is first refitted with one.
+        threads: How many to use. By default, one for each core.
+        client: A Dask client to work on.
+
+    Example:
+        >>> fit.best_prices({"nabisco": 60}, periods=8, paths=5000).prices
+    """
+    data_of(fit, panel)
+    column, cost, workers = model_column(fit, price), unit_costs(fit, costs), Workers(threads, client)
+    rate, attributes = (
+        finite_number("discount", discount, 0),
+        list(brands) if isinstance(brands, Mapping) else [],
+    )
+    with horizon_of(fit, panel, workers, periods, shelves, paths, seed, column, attributes) as horizon:
+        at = chosen_brands(horizon.application, brands, cost)
+        if not isinstance(costs, Mapping):
+            cost[~np.isin(np.arange(len(cost)), at)] = np.nan
+        return _best_prices(horizon, partial(basis_of, fit, panel, tastes, workers), at, cost, bounds, rate)
+
+
+def _best_prices(
+    horizon: Horizon,
+    find_basis: Callable[[], Basis],
+    at: list[int],
+    cost: Floats,
+    bounds: object,
+    rate: float,
+) -> Pricing:
+    fit, column, count = horizon.application.fit, str(horizon.price), horizon.paths
+    names, whole_category = [fit.alternatives[j] for j in at], len(at) == len(cost)
+    lowest, current, highest = prices_seen(horizon.application, column, at)
+    lower, upper, stated = price_bounds(fit, names, bounds, lowest, highest)
+    if whole_category and not (stated & np.isfinite(upper)).any():
+        raise BrandChoiceError(
+            "These are all the alternatives, and the model has no outside option, so category demand is "
+            "fixed: raising every price together would raise profit without end. Add a no-purchase "
+            "alternative, leave a brand out, or state upper `bounds`."
+        )
+    ceiling = np.where(np.isfinite(upper), upper, FAR * np.maximum(highest, lower))
+
+    def profit_of(model: Basis, paths: int, for_errors: bool = False, most: int = 10**9) -> ProfitFunction:
+        market = model.market(replace(horizon, paths=paths), for_errors, most)
+        return ProfitFunction(market, column, names, cost, rate, lower, ceiling)
+
+    def solve(model: Basis, start: Floats) -> _Solution:
+        """Approaches on a few households, searches on more, and finishes on all of them."""
+        rough = profit_of(model, -(-count // 32), most=SEARCH_HOUSEHOLDS // 8)
+        fine, full = profit_of(model, -(-count // 4), most=SEARCH_HOUSEHOLDS), profit_of(model, count)
+        with rough.market, fine.market, full.market:
+            prices, near, curves = fine.solve(rough.climb(start)[0], highest)
+            first = full.slopes(prices, near.hessian)
+            shifted = [(k, trial, value + first.value - near.value) for k, trial, value in curves]
+            return _Solution(full, *full.settle(prices, first), shifted, float(full.profits(None)[0]))
+
+    basis = find_basis()
+    drawn = profit_of(basis, count, for_errors=True)
+    _check_response(drawn)
+    start = np.clip(current, lower, ceiling)
+    best = solve(basis, start)
+    if (endless := (best.prices >= ceiling) & ~np.isfinite(upper)).any():
+        raise BrandChoiceError(
+            f"Profit rises without end in the price of {listing(np.array(names)[endless])}: in this model "
+            "some households aren't put off by any price. State an upper bound."
+        )
+
+    as_fitted = solve(Basis(fit), start) if basis.label else best
+
+    def summary(model: Estimate) -> pl.DataFrame:
+        found = as_fitted if model.rank == fit.rank else solve(Basis(model), start)
+        return pl.DataFrame({"alternative": names, "price": found.prices, "profit": found.here.value})
+
+    result = _described(best, drawn, cost[at], current, upper)
+    if basis.label:
+        other = _described(as_fitted, profit_of(Basis(fit), count, for_errors=True), cost[at], current, upper)
+        result = replace(
+            result, prices=result.prices.with_columns(as_fitted=as_fitted.prices), gain_as_fitted=other.gain
+        )
+    notes = _notes(names, result.prices["binds"].to_list(), whole_category) + basis.notes
+    return replace(result, by_maximum=under_each_maximum(fit, summary), notes=notes)
+
+
+def _check_response(drawn: ProfitFunction) -> None:
+    """Each brand must be known to lose buyers, on the day, when its price rises."""
+    market = drawn.market
+    before = outcomes(market, ())[0, 0, 0]
+    for brand in drawn.brands:
+        j = market.fit.alternatives.index(brand)
+        after = outcomes(market, [Change(drawn.column, brand, scale=1.05, periods=(1, 1))])[0, 0, 0]
+        change = np.log(np.maximum(after[j], 1e-300) / np.maximum(before[j], 1e-300)) / np.log(1.05)
+        low, high = interval(change.mean(), change.std())
+        if high >= 0 and before[j].all():
+            finding = "is positive" if low > 0 else "can't be told from zero"
+            raise BrandChoiceError(
+                f"The effect of `{drawn.column}` on `{brand}` {finding}: its elasticity is "
+                f"{change.mean():.2f} (95% from {low:.2f} to {high:.2f}), so no price can be set from it. "
+                "Check the price data, or use more purchases or one slope for all brands."
+            )
+
+
+@dataclass(frozen=True)
+class _Solution:
+    function: ProfitFunction
+    prices: Floats
+    here: Evaluation
+    curves: Curves
+    current_profit: float
+
+
+def _described(
+    best: _Solution, drawn: ProfitFunction, cost: Floats, current: Floats, upper: Floats
+) -> Pricing:
+    """`drawn` is the profit under draws of the parameters."""
+    prices = best.prices
+    here = best.here
+    names = drawn.brands
+    lower = drawn.lower
+    at_lower, at_upper = prices <= lower, prices >= drawn.upper
+    margin, inside = np.full(len(prices), np.nan), ~(at_lower | at_upper)
+    # A change in the parameters moves the first-order conditions, and the prices with them.
+    gradients = drawn.gradients(prices)
+    moves = np.linalg.pinv(here.hessian[np.ix_(inside, inside)]) @ gradients[inside]
+    margin[inside] = Z_95 * moves.std(axis=1)
+    table = pl.DataFrame(
+        {
+            "alternative": names,
+            "cost": cost,
+            "current": current,
+            "price": prices,
+            "low": np.maximum(prices - margin, lower),
+            "high": np.minimum(prices + margin, upper),
+            "lower": lower,
+            "upper": upper,
+            "binds": pl.Series(np.where(at_upper, "upper", np.where(at_lower, "lower", ""))).replace(
+                "", None
+            ),
+        }
+    )
+    now = best.current_profit
+    flattery = _flattery(best, gradients)
+    optimism = float(flattery.mean())
+    gain = here.value - optimism - now
+    doubt = Z_95 * float((drawn.profits(prices) - drawn.profits(None) + flattery).std())
+    points = [(names[k], trial[k], value) for k, trial, value in best.curves]
+    points += [(name, price, here.value) for name, price in zip(names, prices, strict=True)]
+    curves = pl.DataFrame(points, ["alternative", "price", "profit"], orient="row").sort(
+        "alternative", "price"
+    )
+    tolerance = 0.01 * max(abs(here.value), abs(now)) ** 0.5  # a gain of 0.005% is within the noise
+    verdict = classify(here.gradient, here.hessian, at_lower, at_upper, tolerance)
+    return Pricing(
+        table.fill_nan(None),
+        now + gain,
+        now,
+        (gain - doubt, gain + doubt),
+        verdict,
+        curves,
+        None,
+        (),
+        optimism,
+    )
+
+
+def _flattery(best: _Solution, gradients: Floats) -> Floats:
+    """(R) if a draw of the parameters were the estimate, how much more it would claim for moving to its own
+    best prices than the move is worth. Profit is taken as quadratic in the prices."""
+    here, limits = best.here, (best.function.lower, best.function.upper)
+    errors = (gradients - gradients.mean(axis=1, keepdims=True)).T
+    points = (newton_point(best.prices, replace(here, gradient=here.gradient + e), *limits) for e in errors)
+    return np.array([error @ point.step for error, point in zip(errors, points, strict=True)])
+
+
+def _notes(names: list[str], binds: list[str | None], whole_category: bool) -> tuple[str, ...]:
+    notes = [
+        f"The {side} bound binds for {', '.join(held)}: profit would rise further beyond it. Outside the "
+        "prices seen, the model is only guessing."
+        for side in ("lower", "upper")
+        if (held := [name for name, bound in zip(names, binds, strict=True) if bound == side])
+    ]
+    if whole_category:
+        notes.append("Without an outside option category demand is fixed, so the bounds set the price level.")
+    return tuple(notes)

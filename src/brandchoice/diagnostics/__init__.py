@@ -1,0 +1,1 @@
+"""Tests and maps of a loyalty model."""

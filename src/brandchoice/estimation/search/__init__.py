@@ -1,0 +1,1 @@
+"""Finding the maxima of a likelihood."""

@@ -1,0 +1,1 @@
+"""Work on chunks of households: on threads, from disk and on Dask."""

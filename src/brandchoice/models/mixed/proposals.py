@@ -1,0 +1,83 @@
+"""Where to put each household's draws: on its own posterior, so that few are wasted."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.draws import POINT_BITS
+from brandchoice.kernels.modes import posterior_modes
+from brandchoice.models.mixed.layout import Layout
+from brandchoice.terms.chunk import Chunk
+
+MOST_DOUBLINGS = 4
+
+
+class Place(NamedTuple):
+    centre: Floats  # (H, Q)
+    root: Floats  # (H, Q, Q) of the covariance
+    effort: Ints | int = 1  # (H) what each household's number of draws is multiplied by
+    moved: tuple[Floats, Floats] | None = None  # a stretch and a shift, as in `Proposal`
+
+
+@lru_cache(maxsize=8)
+def sobol_points(dimensions: int, count: int, seed: int) -> Ints:
+    """(Q, R) scrambled Sobol points, as integers."""
+    from scipy.stats import qmc  # slow to import
+
+    points = qmc.Sobol(dimensions, bits=POINT_BITS, rng=np.random.default_rng(seed)).random(count)
+    return np.ascontiguousarray((points.T * 2.0**POINT_BITS).astype(np.int32))
+
+
+def fingerprints(chunk: Chunk) -> Ints:
+    """(H) keys made from what each household faced and chose. Unlike ids or positions, they leave its
+    draws the same under new ids, other units and any split of the data."""
+    mix = np.uint64(0x9E3779B97F4A7C15)
+    occasions, offered = np.arange(len(chunk.chosen)), chunk.offered
+    key = chunk.alternative[chunk.chosen, occasions].astype(np.uint64)
+    for column in chunk.static[:4]:
+        for sign in (1, -1):
+            extreme = chunk.alternative[np.where(offered, sign * column, -np.inf).argmax(axis=0), occasions]
+            key = (key ^ (key >> np.uint64(29))) * mix + extreme + np.uint64(1)
+    return (chunk.per_household((key ^ (key >> np.uint64(29))) * mix) >> np.uint64(1)).astype(np.int64)
+
+
+def laplace(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats, first: int | None = None) -> Place:
+    """The mode of each household's posterior for z, given all its occasions or its `first` few, and the
+    covariance there."""
+    base, x = layout.split_utility(theta, chunk, dynamic)
+    begin, end = chunk.start[:-1], chunk.start[1:]
+    end = end if first is None else np.minimum(end, begin + first)
+    modes = np.empty((len(begin), len(layout.random)))
+    hessians = np.empty((*modes.shape, modes.shape[1]))
+    mixing = layout.mixing(theta, chunk.traits)
+    products = layout.chain.values.jets[layout.varying]
+    past = layout.past(theta, chunk)
+    posterior_modes(
+        base, np.ascontiguousarray(x.T), chunk.chosen, past, begin, end, mixing, products, modes, hessians
+    )
+    diagonal = np.einsum("hqq->hq", hessians)
+    diagonal *= 1 + 1e-9  # keeps it definite at the extreme values that a line search may try
+    return Place(modes, np.linalg.cholesky(np.linalg.inv(-hessians)))
+
+
+def matched(z: Floats, weights: Floats, place: Place) -> Place:
+    """The mean and a covariance root of weighted draws (H, Q, R), which suit a skewed posterior better
+    than its mode does. Where few draws carry the weight, they stay near `place`."""
+    centre, root = place.centre, place.root
+    effective = 1 / (weights * weights).sum(axis=1)
+    trust = (effective / (effective + 2 * z.shape[1] + 4))[:, None]
+    mean = trust * (z @ weights[:, :, None])[:, :, 0] + (1 - trust) * centre
+    apart = z - mean[:, :, None]
+    covariance = trust[:, None] * ((apart * weights[:, None]) @ apart.mT) + (1 - trust[:, None]) * (
+        root @ root.mT
+    )
+    return place._replace(centre=mean, root=np.linalg.cholesky(covariance))
+
+
+def effort(weights: Floats) -> Ints:
+    """(H) a power of two that is large where few draws carry the weight (H, R). A few households, whose
+    posteriors have a thin ridge or two modes, would otherwise make most of the error."""
+    waste = weights.shape[1] * (weights * weights).sum(axis=1)
+    return 2 ** np.clip(np.log2(waste) - 0.5, 0, MOST_DOUBLINGS).astype(np.int64)

@@ -1,0 +1,1 @@
+"""Probabilities, validation, posteriors and willingness to pay."""

@@ -1,0 +1,1 @@
+"""Households followed through time, with their choices feeding back."""

@@ -1,0 +1,99 @@
+"""A formula's tree to its terms, each a product of factors."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.terms.formula.expressions import FUNCTIONS, Expression
+from brandchoice.terms.formula.syntax import Node, parse
+from brandchoice.terms.history import lags, loyalty, reference
+from brandchoice.terms.history.term import HistoryTerm
+
+MAX_COLUMNS = 1_000
+
+Factor = Expression | HistoryTerm
+Term = tuple[Factor, ...]
+
+HISTORY_TERMS = loyalty.CALLS | lags.CALLS | reference.CALLS
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    terms: tuple[Term, ...]
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return list(dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Expression)))
+
+    @property
+    def history(self) -> list[HistoryTerm]:
+        return list(dict.fromkeys(f for term in self.terms for f in term if isinstance(f, HistoryTerm)))
+
+
+def read_formula(text: str, added: tuple[Term, ...] = ()) -> Formula:
+    terms = tuple(term for term in _distinct([*_terms(parse(text)), *added]) if term)
+    named: dict[str, HistoryTerm] = {}
+    for term in terms:
+        history = [factor for factor in term if isinstance(factor, HistoryTerm)]
+        if len(history) > 1:
+            raise BrandChoiceError(
+                f"`{history[0].label}` and `{history[1].label}` can't be multiplied. "
+                "Interact a history term with ordinary columns only."
+            )
+        if history and named.setdefault(history[0].label, history[0]) != history[0]:
+            raise BrandChoiceError(f"`{history[0].label}` appears twice, with different options. Keep one.")
+    return Formula(text, terms)
+
+
+def check_size(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise BrandChoiceError(
+            f"The formula expands to {n_columns:,} columns or more, over the limit of {MAX_COLUMNS:,}. "
+            "An id used as a category is the usual cause."
+        )
+
+
+def _terms(node: Node) -> list[Term]:
+    if node.kind == "+":
+        return reduce(_add, node.children, [])
+    if node.kind == ":":
+        return reduce(_cross, map(_terms, node.children))
+    if node.kind == "*":
+        return reduce(lambda a, b: _distinct(a + b + _cross(a, b)), map(_terms, node.children))
+    if node.kind == "number" and node.value == "1":
+        return [()]
+    if node.kind == "call" and node.value in HISTORY_TERMS:
+        return [(term,) for term in HISTORY_TERMS[node.value](node)]
+    if node.kind == "call" and node.value not in (*FUNCTIONS, "C"):
+        raise unknown("function", node.value, [*HISTORY_TERMS, *FUNCTIONS, "C"])
+    if node.kind in ("name", "call"):
+        return [(Expression.of(node),)]
+    raise BrandChoiceError(
+        f"`{node.source}` isn't a term. Write arithmetic inside I(), as in `I(price^2)`, and column names "
+        "without quotes. To leave out the brand constants, set constants=False."
+    )
+
+
+def _add(terms: list[Term], node: Node) -> list[Term]:
+    if node.kind != "negate" or node.children[0].kind == "number":
+        return _distinct(terms + _terms(node))
+    removed = {frozenset(term) for term in _terms(node.children[0])}
+    if not removed <= {frozenset(term) for term in terms}:
+        raise BrandChoiceError(
+            f"`{node.source}` removes a term that isn't there. For a difference of columns, write I(a - b)."
+        )
+    return [term for term in terms if frozenset(term) not in removed]
+
+
+def _cross(left: list[Term], right: list[Term]) -> list[Term]:
+    check_size(len(left) * len(right))
+    return _distinct([tuple(dict.fromkeys(a + b)) for a in left for b in right])
+
+
+def _distinct(terms: list[Term]) -> list[Term]:
+    first_spelling: dict[frozenset[Factor], Term] = {}
+    for term in terms:
+        first_spelling.setdefault(frozenset(term), term)
+    check_size(len(first_spelling))
+    return list(first_spelling.values())

@@ -1,0 +1,1 @@
+"""A formula's syntax, and its ordinary factors."""

@@ -1,0 +1,1 @@
+"""Terms that depend on a household's earlier occasions."""

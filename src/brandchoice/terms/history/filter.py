@@ -1,0 +1,96 @@
+"""The filter that terms built on past choices share."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.data.arrays import ranges
+from brandchoice.kernels.smoothing import smooth_choices
+from brandchoice.terms.grid import Grid
+from brandchoice.terms.span import Span
+from brandchoice.terms.survey import Survey
+
+
+@dataclass(frozen=True)
+class Filter:
+    """The arguments of `smooth_choices` for some households. Level L stands for an empty slot."""
+
+    level_of: Ints  # (J + 1)
+    bought: Ints
+    amount: Floats
+    span: Span
+    anchor: Ints  # (H) where the warm-up ends
+    centre: Floats
+    damping: float
+    level: Ints
+    chosen: Ints
+    initial: Floats | float = 0.0  # the start is initial + γ initial_slope, per household and level
+    initial_slope: Floats | float = 0.0
+
+    @classmethod
+    def of(cls, grid: Grid, level_of: Ints | None = None) -> "Filter":
+        """A weighted average of all of a household's choices, from zero."""
+        level_of = np.arange(grid.n_alternatives + 1) if level_of is None else level_of
+        return cls(
+            level_of=level_of,
+            bought=level_of[grid.choice].astype(np.int32),
+            amount=(grid.choice < grid.n_alternatives).astype(np.float64),
+            span=grid.span,
+            anchor=grid.anchor,
+            centre=np.zeros(level_of[-1]),
+            damping=1.0,
+            level=level_of.astype(np.uint16).take(grid.modelled(grid.alternative)),
+            chosen=grid.modelled(grid.chosen),
+        )
+
+    def run(self, a: float, b: float, out: Floats, favoured: bool = True) -> Floats:
+        """Fills `out` for γ in [a, b], and returns the state (H, 4, L) after the last purchase."""
+        state = np.zeros((len(self.anchor), 4, len(self.centre) + 1))
+        state[:, 0, :-1] = self.initial + a * self.initial_slope
+        state[:, 1, :-1] = self.initial_slope
+        smooth_choices(
+            self.bought, self.amount, *self.span, self.centre, a, b, self.damping,
+            self.level, self.chosen, favoured, state, out,
+        )  # fmt: skip
+        return state[:, :, :-1]
+
+    def after_warmup(self, initial: Floats) -> "Filter":
+        """The same filter, started from `initial` where each household's warm-up ends."""
+        return replace(self, span=self.span._replace(begin=self.anchor), initial=initial, initial_slope=0.0)
+
+    def state_at(self, end: Ints, gamma: float) -> Floats:
+        """(H, 4, L) the state where each household reaches the position `end`, with its derivatives."""
+        unwritten = replace(self, span=Span(self.span.begin, end, end), level=self.level[:, :0].copy())
+        return unwritten.run(gamma, gamma, np.empty((3, *unwritten.level.shape)))
+
+    def centred(self) -> "Filter":
+        """The same filter less what all levels have in common, which cancels out of every choice."""
+        if self.level_of[:-1].max() == len(self.centre):  # an alternative without a level isn't shifted
+            return self
+        shift = (1 - self.centre.sum()) / len(self.centre)
+        return replace(self, centre=self.centre + shift, initial=self.initial - shift * self.damping)
+
+    def delayed(self, lag: int) -> "Filter":
+        """The same filter, fed each purchase `lag` - 1 steps late, and none from before its start."""
+        source = np.arange(len(self.bought)) - (lag - 1)
+        exists = source >= np.repeat(self.span.begin, np.diff(self.span.end, prepend=0))
+        source = np.maximum(source, 0)
+        return replace(self, bought=self.bought[source], amount=self.amount[source] * exists)
+
+    def shares(self, begin: Ints, end: Ints) -> Floats:
+        """(H, L) each household's shares of its purchases begin:end, and equal shares if it has none."""
+        shape = (len(begin), len(self.centre) + 1)
+        cells = np.repeat(np.arange(len(begin)), end - begin) * shape[1] + self.bought[ranges(begin, end)]
+        counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)[:, :-1].astype(np.float64)
+        counts[counts.sum(axis=1) == 0] = 1.0
+        return counts / counts.sum(axis=1, keepdims=True)
+
+
+def level_codes(survey: Survey, attribute: str | None) -> Ints:
+    """(J + 1) each alternative's level of an attribute, then the number of levels."""
+    if attribute is None:
+        return np.arange(len(survey.alternatives) + 1)
+    known = survey.attributes[attribute]
+    codes = {level: code for code, level in enumerate(dict.fromkeys(k for k in known if k is not None))}
+    return np.array([len(codes) if level is None else codes[level] for level in known] + [len(codes)])

@@ -1,0 +1,163 @@
+"""History terms without a smoothing constant: earlier choices, and warm-up shares."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.errors import BrandChoiceError
+from brandchoice.terms.formula.syntax import Node, bind_arguments, word
+from brandchoice.terms.grid import Ahead, Grid
+from brandchoice.terms.history.filter import Filter
+from brandchoice.terms.history.term import Calls, Echo, HistoryTerm
+
+MAX_LAGS = 100
+
+
+@dataclass(frozen=True)
+class Lag(HistoryTerm):
+    """1 for the alternative bought `lag` purchases ago, if the column `only_if` was set for it then."""
+
+    name: str
+    lag: int = 1
+    only_if: str | None = None
+    alone: bool = True
+
+    feeds_back = True
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def family(self) -> str:
+        return self.name if self.alone else "lags"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.only_if,) if self.only_if else ()
+
+    @property
+    def remembers_unseen(self) -> bool:
+        return self.only_if is None
+
+    def unseen_weights(self, gamma: Floats | float, age: Ints) -> Floats:
+        weight = (age < self.lag) + 0.0 * gamma
+        return np.array([weight, 0 * weight, 0 * weight])
+
+    def prepare(self, grid: Grid) -> Filter:
+        plain = Filter.of(grid)
+        if self.only_if:
+            was_set = grid.numbers(self.only_if)[grid.chosen, np.arange(len(grid.occasion))] != 0
+            plain = replace(plain, amount=plain.amount * was_set)
+        return plain.delayed(self.lag)
+
+    def recall(self, prepared: Filter, gammas: Sequence[float]) -> Floats:
+        return prepared.state_at(prepared.span.first, 0.0)[:, 0]
+
+    def echo(self, shelves: Ahead) -> Echo:
+        gate = (shelves.current(self.only_if) != 0).astype(float) if self.only_if else 1.0
+        count = shelves.n_alternatives
+        return Echo(np.arange(count + 1), np.zeros(count), gate=gate)
+
+    def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:
+        prepared.run(0.0, 0.0, out)
+
+
+def free_lags(terms: Iterable[HistoryTerm]) -> int:
+    """How many of the latest choices, in an unbroken run, these terms give a weight of their own."""
+    lags = {term.lag for term in terms if isinstance(term, Lag) and not term.only_if}
+    return next(count for count in range(len(lags) + 1) if count + 1 not in lags)
+
+
+@dataclass(frozen=True)
+class InitialShare(HistoryTerm):
+    """The household's warm-up shares: on every modelled purchase, or on the `at`-th alone."""
+
+    at: int | None = None
+    onward: bool = False  # also on those after the `at`-th
+    first_only: bool = False  # the shares of the first purchase alone
+
+    @property
+    def label(self) -> str:
+        if self.first_only:
+            return "first"
+        return "initial_share" if self.at is None else f"initial_share[{self.at}{'+' * self.onward}]"
+
+    @property
+    def family(self) -> str:
+        return "first" if self.first_only else "initial_share"
+
+    @property
+    def needs_warmup(self) -> bool:
+        return True
+
+    def shares(self, grid: Grid) -> Floats:
+        """(H, J)."""
+        begin = grid.span.begin
+        return Filter.of(grid).shares(
+            begin, np.minimum(begin + 1, grid.anchor) if self.first_only else grid.anchor
+        )
+
+    def prepare(self, grid: Grid) -> tuple[Filter, Floats]:
+        shares = Filter.of(grid).after_warmup(self.shares(grid))
+        return shares, self.applies(grid.since(grid.anchor) + 1)
+
+    def applies(self, position: np.ndarray) -> Floats:
+        """1 where the term is in force, by position among a household's modelled purchases."""
+        first = self.at or 1
+        return (position >= first if self.at is None or self.onward else position == first).astype(float)
+
+    def fill(self, prepared: tuple[Filter, Floats], gammas: Sequence[float], out: Floats) -> None:
+        shares, in_force = prepared
+        shares.run(1.0, 1.0, out)
+        out[0] *= in_force
+
+    def recall(self, prepared: tuple[Filter, Floats], gammas: Sequence[float]) -> tuple[Floats, Ints]:
+        """The shares, and how many purchases have followed the warm-up."""
+        shares = prepared[0]
+        return np.asarray(shares.initial), shares.span.first - shares.anchor
+
+    def step(
+        self, state: tuple[Floats, Ints], shelves: Ahead, gammas: Sequence[float], out: Floats
+    ) -> tuple[Floats, Ints]:
+        shares, count = state
+        in_force = self.applies(shelves.since(shelves.anchor - count) + 1)
+        self.fill((Filter.of(shelves).after_warmup(shares), in_force), gammas, out)
+        return shares, count + shelves.span.n_modelled
+
+
+def _count(call: Node, argument: Node) -> int:
+    if argument.kind != "number" or float(argument.value) not in range(1, MAX_LAGS + 1):
+        raise BrandChoiceError(f"`{call.source}` needs a whole number from 1 to {MAX_LAGS}.")
+    return int(float(argument.value))
+
+
+def _last(call: Node) -> list[Lag]:
+    given = bind_arguments(call, "column")
+    if not given:
+        return [Lag("last")]
+    column = word(call, given["column"])
+    return [Lag(f"last({column})", only_if=column)]
+
+
+def _lags(call: Node) -> list[Lag]:
+    count = _count(call, bind_arguments(call, "count", required=1)["count"])
+    return [Lag(f"lags[{lag}]", lag, alone=False) for lag in range(1, count + 1)]
+
+
+def _initial_share(call: Node) -> list[InitialShare]:
+    given = bind_arguments(call, "count")
+    if not given:
+        return [InitialShare()]
+    count = _count(call, given["count"])
+    return [InitialShare(at, onward=at == count) for at in range(1, count + 1)]
+
+
+def _first(call: Node) -> list[InitialShare]:
+    bind_arguments(call)
+    return [InitialShare(first_only=True)]
+
+
+CALLS: Calls = {"first": _first, "last": _last, "lags": _lags, "initial_share": _initial_share}

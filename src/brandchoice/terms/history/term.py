@@ -1,0 +1,169 @@
+"""What every history term provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from brandchoice.arrays import Floats, Ints
+from brandchoice.errors import BrandChoiceError
+from brandchoice.terms.formula.syntax import Node
+from brandchoice.terms.grid import Ahead, Grid
+from brandchoice.terms.parameters import Parameter, Role
+from brandchoice.terms.survey import Survey
+
+# What each row written by `fill` holds: the Taylor coefficient of these smoothing constants, or nothing.
+Rows = tuple[tuple[int, ...] | None, ...]
+ONE_CONSTANT: Rows = ((), (0,), (0, 0))
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """A smoothing constant. Terms that give the same name share it."""
+
+    term: str
+    mode: Literal["free", "fixed", "iterate"] = "free"
+    value: float = 0.75
+    upper: float = 1.0
+    of_warmup: bool = False
+
+    @classmethod
+    def from_option(cls, term: str, call: Node, option: Node | None) -> "Smoothing":
+        if option is None:
+            return cls(term)
+        if option.kind != "number" or not 0 <= float(option.value) <= 1:
+            raise BrandChoiceError(f"In `{call.source}`, `{option.source}` must be a number from 0 to 1.")
+        return cls(term, "fixed", float(option.value))
+
+    @property
+    def name(self) -> str:
+        return f"{self.term}.gamma{'_pre' * self.of_warmup}"
+
+    @property
+    def parameter(self) -> Parameter:
+        kind: Role = "warm-up smoothing" if self.of_warmup else "smoothing"
+        return Parameter(
+            self.name,
+            kind,
+            self.term,
+            self.term,
+            start=self.value,
+            lower=0.0,
+            upper=self.upper,
+            free=self.mode == "free",
+        )
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a term may assume about the model around it."""
+
+    survey: Survey
+    free_coefficient: bool  # its coefficient is estimated
+    absorbing_constants: bool  # the brand constants can take up a shift that is common to all households
+    brand_multiplier: str | None  # a column that it is multiplied by and that differs between brands
+
+
+class HistoryTerm(ABC):
+    """One column of the utility that depends on a household's earlier occasions."""
+
+    feeds_back = False  # whether it depends on choices after the warm-up
+    lag = 1  # how many purchases later a choice first counts in it
+    kinked = False  # whether it lacks a derivative at some values of its smoothing constant
+
+    @property
+    def rows(self) -> Rows:
+        return ONE_CONSTANT
+
+    @property
+    @abstractmethod
+    def label(self) -> str: ...
+
+    @property
+    def family(self) -> str:
+        """The name that stands for it together with its like: `lags` for `lags[2]`."""
+        return self.label
+
+    @property
+    def smoothing(self) -> tuple[Smoothing, ...]:
+        return ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The number columns that it reads."""
+        return ()
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def start_columns(self) -> tuple[str, ...]:
+        return ()
+
+    def unit(self, gamma: Any) -> Any:
+        """The coefficient in θ for each unit of the one that is reported."""
+        return 1.0
+
+    @property
+    def absorbed(self) -> Floats | None:
+        """(J) what is left out of the column, for the brand constants to take up."""
+        return None
+
+    @property
+    def needs_warmup(self) -> bool:
+        return False
+
+    @property
+    def remembers_unseen(self) -> bool:
+        """Whether purchases before the data began would have counted in it."""
+        return False
+
+    def bind(self, context: Context) -> "HistoryTerm":
+        """The term as it applies to one model and one set of data."""
+        return self
+
+    @abstractmethod
+    def prepare(self, grid: Grid) -> Any:
+        """Whatever `fill` needs about some households, worked out once."""
+
+    @abstractmethod
+    def fill(self, prepared: Any, gammas: Sequence[float], out: Floats) -> None:
+        """Writes `rows` to out (len(rows), W, n)."""
+
+    def unseen_end(self, grid: Grid) -> Ints:
+        """(H) where a term that `remembers_unseen` stops reaching back before the data."""
+        return grid.span.end + 1
+
+    def unseen_weights(self, gamma: Floats | float, age: Ints) -> Floats:
+        """(3, ...) the column's weight on the past before the data, after `age` purchases, with its slope
+        and half its second derivative by γ."""
+        raise NotImplementedError
+
+    def recall(self, prepared: Any, gammas: Sequence[float]) -> Any:
+        """The term's state after each household's occasions before the modelled ones. If it `feeds_back`,
+        that is its filter's levels (H, L)."""
+        raise NotImplementedError
+
+    def step(self, state: Any, shelves: Ahead, gammas: Sequence[float], out: Floats) -> Any:
+        """Unless it `feeds_back`: writes `rows` for more occasions, and returns the state after them."""
+        raise NotImplementedError
+
+    def echo(self, shelves: Ahead) -> "Echo":
+        """If it `feeds_back`: how a simulated purchase steps its state on."""
+        raise NotImplementedError
+
+
+# The functions that a module of terms adds to formulas.
+Calls = dict[str, Callable[[Node], Sequence[HistoryTerm]]]
+
+
+@dataclass(frozen=True)
+class Echo:
+    """A term as a filter that a simulation can carry on. Its γ is the term's first, or else 0."""
+
+    level_of: Ints  # (J + 1)
+    centre: Floats  # (L)
+    damping: float = 1.0
+    gate: Floats | float = 1.0  # (W, n) how much a purchase of each slot feeds in
+    timed: bool = False  # γ applies to each day that passes, and not to each purchase
