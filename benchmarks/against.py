@@ -27,10 +27,18 @@ def fitting(households, formula=LOYAL, **options):
     return partial(bc.fit, panel(households), formula, **options)
 
 
-def asking(households, question, *arguments, model=None, **options):
+def asking(households, question, *arguments, model=None, fixed=None, **options):
     return partial(
-        getattr(bc, question), fitting(households, model=model, prove=False)(), *arguments, **options
+        getattr(bc, question),
+        fitting(households, model=model, fixed=fixed, prove=False)(),
+        *arguments,
+        **options,
     )
+
+
+def over_seeds(work):
+    """A search's length depends on its luck."""
+    return lambda: [work(seed=seed) for seed in range(4)]
 
 
 def from_disk(folder):
@@ -63,8 +71,12 @@ TASKS = {
     "Validation": lambda _: asking(5_000, "validate"),
     "Scenario, as fitted": lambda _: asking(10_000, "scenario", CUT, tastes=False),
     "Scenario, with tastes": lambda _: asking(1_000, "scenario", CUT),
-    "Scenario, nested": lambda _: asking(1_000, "scenario", CUT, model=NESTS, tastes=False),
-    "Best prices, as fitted": lambda _: asking(10_000, "best_prices", 1.5, list("01234"), tastes=False),
+    "Scenario, nested": lambda _: asking(
+        1_000, "scenario", CUT, model=NESTS, fixed={"nest[a]": 0.7, "nest[b]": 0.7}, tastes=False
+    ),
+    "Best prices, as fitted, four seeds": lambda _: over_seeds(
+        asking(10_000, "best_prices", 1.5, list("01234"), tastes=False)
+    ),
     "Best prices, Cracker": lambda _: asking(0, "best_prices", {"nabisco": 60, "private": 30}),
     "Lag weights": lambda _: asking(0, "lag_weights"),
     "Bootstrap test": lambda _: asking(0, "test_gamma", 0, replications=19),

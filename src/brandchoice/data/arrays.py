@@ -84,3 +84,11 @@ def factorize(values: pl.Series) -> tuple[NDArray[Any], pl.Series]:
     keys = distinct.to_physical().to_numpy()
     order = np.argsort(keys)
     return np.searchsorted(keys[order], values.to_physical().to_numpy()), distinct.gather(order)
+
+
+def gathered(values: pl.Series, rows: NDArray[Any]) -> pl.Series:
+    """`values.gather(rows)`, without its fixed cost where NumPy can do it."""
+    plain = (values.dtype.is_integer() or values.dtype.is_float()) and values.dtype != pl.Int128
+    if plain and values.n_chunks() == 1 and not values.has_nulls():
+        return pl.Series(values.name, values.to_numpy().take(rows))
+    return values.gather(rows)

@@ -67,7 +67,7 @@ def _select(panel: "Panel", households: Index, household_start: Index, occasions
 
 def _take_offers(panel: "Panel", offers: Index, offer_start: Index) -> "Panel":
     origin = panel.origin
-    if origin.layout == "long":
+    if origin.layout == "long" and origin.occasion_row is not None:
         origin = replace(origin, offer_row=offers if origin.offer_row is None else origin.offer_row[offers])
     return replace(
         panel,

@@ -123,7 +123,8 @@ def _locator(panel: Panel, name: str, grain: Grain) -> Callable[[int], str]:
     def where(i: int) -> str:
         occasion = int(owner(panel.offer_start, i)) if grain == "offer" else i
         if origin.occasion_row is None:
-            return f"Column `{name}`, {panel.place(occasion)}"
+            brand = f", `{panel.alternatives[panel.offer_alternative[i]]}`" if grain == "offer" else ""
+            return f"Column `{name}`, {panel.place(occasion)}{brand}"
         column, row = name, origin.occasion_row[occasion]
         if grain == "offer" and origin.layout == "long":
             row = i if origin.offer_row is None else origin.offer_row[i]

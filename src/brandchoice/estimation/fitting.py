@@ -9,7 +9,7 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.data.footprint import Footprint
-from brandchoice.data.panel import Panel, Roles
+from brandchoice.data.panel import Roles
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation import checks
 from brandchoice.estimation.covariance import FEWEST_CLUSTERS
@@ -30,6 +30,7 @@ from brandchoice.models.logit import Logit
 from brandchoice.models.mixed.likelihood import MixedLogit
 from brandchoice.models.model import Model
 from brandchoice.options import flag
+from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
 from brandchoice.terms.grid import Sample
 
@@ -70,9 +71,12 @@ def fit_specification(
     data: Data, specification: Specification, prove: bool, workers: Workers, view: View | None = None
 ) -> Estimate:
     with open_samples(data, specification, workers, view) as samples:
-        footprint = None if isinstance(data, Panel) else samples.sum(partial(_footprint, specification))
-        found = estimate(problem_on(samples, specification), specification, data.roles, prove)
-    return replace(found, panel=data, inputs=data.inputs, kept_footprint=footprint)
+        on_disk = [partial(_footprint, specification)] * isinstance(data, Dataset)
+        survey, *footprint = samples.totals([specification.survey, *on_disk])
+        found = estimate(
+            problem_on(samples, specification.likelihood(survey)), specification, data.roles, prove
+        )
+    return replace(found, panel=data, inputs=data.inputs, kept_footprint=next(iter(footprint), None))
 
 
 def _footprint(specification: Specification, sample: Sample) -> Footprint:

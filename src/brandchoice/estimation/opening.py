@@ -26,8 +26,9 @@ def open_problem(
     workers: Workers | None = None,
     likelihood: Likelihood | None = None,
 ) -> Iterator[Problem]:
+    """A `likelihood` stands in for the specification's own."""
     with open_samples(data, specification, workers or Workers()) as samples:
-        yield problem_on(samples, specification, likelihood)
+        yield problem_on(samples, likelihood or specification.likelihood(samples.sum(specification.survey)))
 
 
 def open_samples(
@@ -51,11 +52,8 @@ def _sample(specification: Specification, view: View | None, panel: Panel) -> Sa
     return None if seen is None else specification.sample(seen)
 
 
-def problem_on(
-    samples: Households, specification: Specification, likelihood: Likelihood | None = None
-) -> Problem:
-    """Packs the samples, and then frees them. A `likelihood` stands in for the specification's own."""
-    likelihood = likelihood or specification.likelihood(samples.sum(specification.survey))
+def problem_on(samples: Households, likelihood: Likelihood) -> Problem:
+    """Packs the samples, and then frees them."""
     chunks = samples.chunks(partial(_grids, likelihood), likelihood.pack, "within budget")
     tally = chunks.sum(partial(Tally.of, len(likelihood.design.alternatives)))
     if tally is None:

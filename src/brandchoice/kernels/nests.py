@@ -16,26 +16,31 @@ def nest_utilities(v: Floats, nest: Ints, scale: Floats, surprise: Floats) -> No
     nest (W, R) is each slot's row of scale (M, R), which holds λ. A slot with nest M stands alone.
     """
     (slots, lanes), count = v.shape, len(scale)
-    top, total = np.full((count + 1, lanes), ABSENT), np.zeros((count + 1, lanes))
+    top, total = np.full((count, lanes), ABSENT), np.zeros((count, lanes))
+    # A slot is mostly in one nest on all its lanes, so a masked loop for each nest that it has is vectorised.
+    first, end = np.empty(slots, np.int64), np.empty(slots, np.int64)
     for j in range(slots):
+        lowest, highest = count, 0
         for r in range(lanes):
-            m = nest[j, r]
-            if m < count and v[j, r] > ABSENT:
-                v[j, r] /= scale[m, r]
-                top[m, r] = max(top[m, r], v[j, r])
+            lowest, highest = min(lowest, nest[j, r]), max(highest, nest[j, r])
+            surprise[j, r] = 0.0
+        first[j], end[j] = lowest, min(highest + 1, count)
+        for m in range(first[j], end[j]):
+            for r in range(lanes):
+                scaled = v[j, r] / scale[m, r]
+                v[j, r] = scaled if nest[j, r] == m else v[j, r]
+                top[m, r] = scaled if (nest[j, r] == m) & (scaled > top[m, r]) else top[m, r]
     for j in range(slots):
-        for r in range(lanes):
-            surprise[j, r] = min(v[j, r] - top[nest[j, r], r], 0.0)
-        for r in range(lanes):
-            surprise[j, r] = exp(surprise[j, r])
-        for r in range(lanes):
-            total[nest[j, r], r] += surprise[j, r]
+        for m in range(first[j], end[j]):
+            for r in range(lanes):
+                odds = exp(min(v[j, r] - top[m, r], 0.0))
+                total[m, r] += odds if nest[j, r] == m else 0.0
     for m in range(count):
         for r in range(lanes):
             top[m, r] += log(max(total[m, r], 1.0))
     for j in range(slots):
-        for r in range(lanes):
-            m, surprise[j, r] = nest[j, r], 0.0
-            if m < count and v[j, r] > ABSENT:
-                surprise[j, r] = top[m, r] - v[j, r]
-                v[j, r] = scale[m, r] * top[m, r] - surprise[j, r]
+        for m in range(first[j], end[j]):
+            for r in range(lanes):
+                apart = top[m, r] - v[j, r]
+                surprise[j, r] = apart if nest[j, r] == m else surprise[j, r]
+                v[j, r] = scale[m, r] * top[m, r] - apart if nest[j, r] == m else v[j, r]

@@ -67,7 +67,7 @@ class Habits(NamedTuple):
 class Outcome(NamedTuple):
     units: Floats  # (periods, J + 1, R) expected purchases given each path's past, which is less noisy
     revenue: Floats  # (periods, J + 1, R)
-    probability: Floats  # (W, n) the mean over paths
+    probability: Floats  # (W, n) summed over paths
     picks: Ints  # (n, R) the slots drawn
 
 
@@ -95,7 +95,8 @@ def advance_paths(
     those of `offers`. With `replay`, the outcome's picks are read, and feed the habits in place of the draws.
     """
     alternative, level_of, multiplier = offers.alternative, feedback.level_of, feedback.multiplier
-    units, revenue, picks = outcome.units, outcome.revenue, outcome.picks
+    units, revenue, probability, picks = outcome
+    stocked, gate, lag, price = feedback.stocked, feedback.gate, feedback.lag, offers.price
     slots, lanes, n_filters = len(alternative), tastes.coef.shape[2], len(feedback.lag)
     v, surprise, nest = np.empty((slots, lanes)), np.empty((slots, lanes)), np.empty((slots, lanes), np.int64)
     top, total, lead, pull = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
@@ -120,16 +121,17 @@ def advance_paths(
                     for r in range(lanes):
                         v[j, r] += scale * strength[f, r] * level[f, k, r]
             for f in range(n_filters if tastes.unseen else 0):
-                lasts = habits.known[h] + done + 1 < feedback.lag[f]  # a lag's weight stays whole, then ends
-                scale = multiplier[f, _first_offer(feedback.stocked, i, past.shape[1]), i]
+                lasts = habits.known[h] + done + 1 < lag[f]  # a lag's weight stays whole, then ends
+                scale = multiplier[f, _first_offer(stocked, i, past.shape[1]), i]
                 for r in range(lanes):
                     pull[r] = scale * strength[f, r] * fading[f, r]
                     fading[f, r] *= 1.0 if lasts else gamma[f, r] if fading[f, r] > 1e-100 else 0.0
                 add_past(past, pull, alternative, i, v, lanes)
             if tastes.nested:
                 for j in range(slots):
+                    m = tastes.nest_of[alternative[j, i]]
                     for r in range(lanes):
-                        nest[j, r] = tastes.nest_of[alternative[j, i]]
+                        nest[j, r] = m
                 nest_utilities(v, nest, tastes.nest, surprise)
             lane_odds(v, top, total, lanes)
             for r in range(lanes):
@@ -147,7 +149,7 @@ def advance_paths(
                 else:
                     for r in range(lanes):
                         top[r] = _inverse_exponential(random_bits(stream, counter + r))
-                sale, summed = weight * offers.price[j, i], 0.0
+                sale, summed = weight * price[j, i], 0.0
                 for r in range(lanes):
                     v[j, r] *= total[r]
                     summed += v[j, r]
@@ -157,17 +159,19 @@ def advance_paths(
                 for r in range(lanes):
                     units[period, a, r] += weight * v[j, r]
                     revenue[period, a, r] += sale * v[j, r]
-                outcome.probability[j, i] = summed / lanes
+                probability[j, i] = summed
+            if replay:
+                for r in range(lanes):
+                    pick[r] = picks[i, r]
+            row = done % len(recent)
             for r in range(lanes):
-                picks[i, r] = picks[i, r] if replay else pick[r]
-            for r in range(lanes):
-                recent[done % len(recent), r] = feedback.stocked[picks[i, r], i]
+                picks[i, r], recent[row, r] = pick[r], stocked[uint64(pick[r]), i]
             for f in range(n_filters):
-                row, gated = (done + 1 - feedback.lag[f]) % len(recent), feedback.lag[f] == 1
+                row, gated, timed = (done + 1 - lag[f]) % len(recent), lag[f] == 1, feedback.timed[f]
                 for r in range(lanes):
                     bought[r] = level_of[f, recent[row, r]]
-                    pull[r] = feedback.gate[f, picks[i, r], i] if gated else 1.0
-                    top[r] = 1.0 if feedback.timed[f] else gamma[f, r]
+                    pull[r] = gate[f, uint64(pick[r]), i] if gated else 1.0
+                    top[r] = 1.0 if timed else gamma[f, r]
                 _feed(level, f, bought, pull, feedback.centre, top, feedback.damping[f])
 
 

@@ -232,7 +232,7 @@ class LatentClassLogit(Mixture):
         """(H, S)."""
         probabilities = np.exp(self._log_prior(theta, evidence.traits)).T
         if evidence.past is not None:
-            probabilities[evidence.with_past] = self.posterior(theta, evidence.past)[1]
+            probabilities[evidence.with_past] = self.posterior(theta, evidence.past)[1][evidence.rows]
         return probabilities
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:

@@ -100,6 +100,9 @@ class Evidence:
     traits: Floats  # (H, T)
     past: Chunk | None = None  # the earlier purchases of those that have any
     with_past: Bools | None = None  # (H) which those are
+    rows: Ints | None = (
+        None  # where each of those stands in `past`, in which copies of one household share a row
+    )
 
 
 class Likelihood(ABC):

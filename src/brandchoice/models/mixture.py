@@ -41,11 +41,14 @@ class Mixture(Likelihood):
         traits = trait_values(
             self.traits, self.design, Grid(grid.sample, grid.households, other_extent=extent)
         )
-        past = grid.past(self.learns_from_warmup) if conditional else None
+        distinct, first = np.unique(grid.households, return_index=True)
+        once = Grid(grid.sample, distinct, other_extent=grid.extent.only(first))
+        past = once.past(self.learns_from_warmup) if conditional else None
         if past is None:
             return Evidence(traits)
         known = np.isin(grid.households, past.households)
-        return Evidence(traits, self.design.pack(past, traits[known]), known)
+        packed = self.design.pack(past, traits[first[np.isin(distinct, past.households)]])
+        return Evidence(traits, packed, known, np.searchsorted(past.households, grid.households[known]))
 
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
         return self.with_scores(theta, chunk, True)[0]

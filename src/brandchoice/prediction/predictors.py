@@ -35,7 +35,7 @@ def _forecast(lanes: int, seed: int, lens: Lens, grid: Grid) -> Callable[[Floats
 
     def probabilities(theta: Floats) -> Floats:
         simulator, state = cohort.start(np.tile(theta[:, None], lanes), seed)
-        return simulator.step(state, shelves)[1].probability
+        return simulator.step(state, shelves)[1].probability / lanes
 
     return probabilities
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from brandchoice.applying.application import Application, Given, History, Sums, 
 from brandchoice.applying.lookup import data_of
 from brandchoice.applying.scene import Lens
 from brandchoice.applying.setting import Piece
-from brandchoice.arrays import Floats
+from brandchoice.arrays import Floats, Ints
+from brandchoice.data.arrays import gathered
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.uncertainty import Uncertainty, interval, with_interval
@@ -99,17 +100,19 @@ def write_predictions(
 def _tables(application: Application, intervals: bool) -> Iterator[pl.DataFrame]:
     (method, predictor), census = predictor_for(application), application.census
     rows = _Rows(predictor, application.lens, application.fit.uncertainty, intervals, census.with_history > 0)
-    label = pl.lit(method, pl.Enum([ONE_STEP, FORECAST])).alias("method")
-    batch, size = [], 0
-    for table in chain(application.pieces().map(rows), [None]):
-        if table is not None:
-            batch.append(application.ids(table, table.columns[0]))
-            size += len(table)
-        if batch and (table is None or size >= BATCH_ROWS):
-            yield pl.concat(batch, how="vertical_relaxed").select(
-                pl.exclude("chosen"), label, pl.col("^chosen$")
-            )
-            batch, size = [], 0
+    names, label = pl.Series(application.fit.alternatives), pl.lit(method, pl.Enum([ONE_STEP, FORECAST]))
+    parts = application.pieces().map(rows)
+    while batch := list(islice(parts, max(1, BATCH_ROWS // application.fit.likelihood.offers_per_chunk))):
+        keys, offers, sizes = zip(*batch, strict=True)
+        table = pl.concat(
+            (application.ids(each, each.columns[0]) for each in keys), how="vertical_relaxed", rechunk=True
+        )
+        owner = pl.Series(np.repeat(np.arange(len(table), dtype=np.uint32), np.concatenate(sizes)))
+        columns = {each.name: each for each in pl.concat(offers, rechunk=False)}
+        chosen = {"chosen": columns.pop("chosen")} if "chosen" in columns else {}
+        spelt = {"alternative": pl.lit(names).gather(columns["alternative"])}
+        repeated = {each.name: pl.lit(each).gather(owner) for each in table}
+        yield pl.select(**repeated | columns | spelt | {"method": label} | chosen)
 
 
 @dataclass(frozen=True)
@@ -120,32 +123,32 @@ class _Rows:
     intervals: bool
     counts_history: bool
 
-    def __call__(self, piece: Piece) -> pl.DataFrame:
+    def __call__(self, piece: Piece) -> tuple[pl.DataFrame, pl.DataFrame, Ints]:
+        """A row for each occasion, a row for each offer, and each occasion's number of offers."""
         setting, grid, own = piece
         panel, roles, occasions = setting.own, setting.own.roles, own.modelled
-        household, offered = np.repeat(grid.households, own.n_modelled), grid.modelled(grid.offered)
-        keys = {roles.household: panel.households.gather(household)}
+        household = np.repeat(grid.households, own.n_modelled)
+        keys = {roles.household: gathered(panel.households, household)}
         keys |= {
-            name: panel.occasions[name].gather(occasions) for name in (roles.time, roles.occasion) if name
+            name: gathered(panel.occasions[name], occasions) for name in (roles.time, roles.occasion) if name
         }
         if not roles.occasion:
             keys.setdefault(
-                "occasion", pl.Series(occasions - panel.household_start[household] + 1, dtype=pl.Int32)
+                "occasion", pl.Series((occasions - panel.household_start[household] + 1).astype(np.int32))
             )
         if self.counts_history:
             keys["history"] = pl.Series(setting.earlier[household])
 
-        def by_offer(values: np.ndarray) -> np.ndarray:
-            return values.T.ravel() if offered.all() else values.T[offered.T]
-
-        alternative = grid.modelled(grid.alternative)
-        columns = [pl.Series("alternative", panel.alternatives).gather(by_offer(alternative))]
-        columns += [pl.Series(name, by_offer(each)) for name, each in self._probabilities(grid).items()]
+        sizes = panel.offer_start[occasions + 1] - panel.offer_start[occasions]
+        full = sizes.min() == len(grid.alternative)
+        offered = slice(None) if full else grid.modelled(grid.offered).T.ravel()
+        alternative = grid.modelled(grid.alternative).T.ravel()[offered]
+        columns = {"alternative": alternative} | {
+            name: each.T.ravel()[offered] for name, each in self._probabilities(grid).items()
+        }
         if panel.choice is not None:
-            columns.append(pl.Series("chosen", by_offer(alternative == grid.modelled(grid.choice))))
-        rows = pl.Series(np.repeat(np.arange(len(occasions), dtype=np.uint32), offered.sum(axis=0)))
-        kept = [values.gather(rows).alias(name) for name, values in keys.items()]
-        return pl.DataFrame({each.name: each for each in (*kept, *columns)})
+            columns["chosen"] = alternative == np.repeat(panel.choice[occasions].astype(np.uint16), sizes)
+        return pl.DataFrame(keys), pl.DataFrame(columns), sizes
 
     def _probabilities(self, grid: Grid) -> dict[str, Floats]:
         probabilities = self.predictor(self.lens, grid)

@@ -139,4 +139,6 @@ def _panel(dataset: Dataset, pieces: list[pl.DataFrame]) -> Panel:
     )
     described = {"base": dataset.alternatives[0]} | dataset.files.declared
     described |= {"alternatives": dataset.alternatives, "roles": vars(roles)}
-    return read(replace(table, row=_RowByKeys(keys=keys), declared=described), **dataset.options)
+    panel = read(replace(table, row=_RowByKeys(keys=keys), declared=described), **dataset.options)
+    # From here on a message can give the keys from the panel itself, which halves its size.
+    return replace(panel, origin=replace(panel.origin, row=RowNumbers(), occasion_row=None, offer_row=None))

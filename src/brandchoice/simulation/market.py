@@ -28,6 +28,7 @@ from brandchoice.simulation.simulator import Cohort, Simulator, State
 Outlook = Literal["sampled", "last"] | Data  # what households will face
 Edit = Callable[[Shelves], Shelves]
 PATHS = 100_000  # by default; fewer where each occasion has over 20 offers
+OFFERS_PER_PART = 1 << 16
 MOST_PERIODS = 1_000
 HOUSEHOLDS_FOR_ERRORS = 2_000
 
@@ -116,7 +117,7 @@ class Market:
             else np.tile(fit.maximum.theta[:, None], min(lanes, 512))
         )
         self.parts = application.settings.chunks(
-            partial(stand_ins.split, likelihood.offers_per_chunk),
+            partial(stand_ins.split, OFFERS_PER_PART),
             partial(_part, likelihood, thetas, stand_ins, horizon.price, for_errors, carries_over),
             "within budget",
         )

@@ -259,8 +259,23 @@ class Grid:
     def _modelled_offer(self) -> Ints:
         return self.modelled(self.offer)
 
+    @cached_property
+    def _run_of_offers(self) -> slice | None:
+        """Where full shelves stand in a row in the panel, copying them is quicker than picking them."""
+        occasion, offer_start = self.occasion, self.sample.panel.offer_start
+        run = slice(offer_start[occasion[0]], offer_start[occasion[-1] + 1])
+        in_a_row = (
+            run.stop - run.start == len(occasion) * self.n_alternatives and (np.diff(occasion) == 1).all()
+        )
+        return run if in_a_row else None
+
     def values(self, variable: Variable, modelled: bool = False) -> np.ndarray:
         """(W, m or n) a variable's numbers or category codes."""
+        if variable.grain == "offer" and self._run_of_offers:
+            values = np.ascontiguousarray(
+                variable.values[self._run_of_offers].reshape(-1, self.n_alternatives).T
+            )
+            return self.modelled(values) if modelled else values
         if variable.grain == "offer":
             return variable.values.take(self._modelled_offer if modelled else self.offer)
         if variable.grain == "occasion":

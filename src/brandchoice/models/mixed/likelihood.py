@@ -277,7 +277,9 @@ class MixedLogit(Mixture):
         same = (thetas == thetas[:, :1]).all()
         z = luck.normal(TASTES, len(layout.random), thetas.shape[1] if same else 1)
         if past is not None:
-            drawn, weights = self._posterior_draws(centre, past, USUAL_DRAWS)
+            drawn, weights = (
+                each[evidence.rows] for each in self._posterior_draws(centre, past, USUAL_DRAWS)
+            )
             picked = draw_from(weights, z.shape[2], luck.uniform(POSTERIOR)[known])
             z[known] = np.take_along_axis(drawn, picked[:, None], axis=2)
         if same:
@@ -290,7 +292,7 @@ class MixedLogit(Mixture):
                 ]
             )
             z = np.tile(z, thetas.shape[1])
-            z[known] += modes[:, :, 1:] - modes[:, :, :1]
+            z[known] += (modes[:, :, 1:] - modes[:, :, :1])[evidence.rows]
         return np.dstack(
             [layout.thetas_at(t, evidence.traits, z[:, :, [r % z.shape[2]]]) for r, t in enumerate(thetas.T)]
         )
