@@ -97,10 +97,15 @@ def time_in(checkout, task):
 if __name__ == "__main__":
     if sys.argv[1] == "--one":
         with tempfile.TemporaryDirectory() as scratch:
-            print(timed(TASKS[sys.argv[2]](scratch), patience=2.0).seconds)
+            print(timed(TASKS[sys.argv[2]](scratch), patience=1.0).seconds)
     else:
         header("Task", "The other", "This", "Ratio")
         for name in TASKS:
             if any(word in name for word in sys.argv[2:] or [""]):
-                other, this = (time_in(each, name) for each in (sys.argv[1], Path(__file__).parents[1]))
+                # Each side's best of three turns keeps a slow spell of the machine out of the ratio.
+                rounds = [
+                    [time_in(each, name) for each in (sys.argv[1], Path(__file__).parents[1])]
+                    for _ in range(3)
+                ]
+                other, this = map(min, zip(*rounds, strict=True))
                 row(name, seconds(other), seconds(this), f"{this / other:.2f}")

@@ -36,7 +36,7 @@ def test_a_run_in_steps_is_the_run_in_one(model):
 
     def shelves(steps):
         ahead = Ahead.of(cohort.grid, occasions[:, steps].ravel(), np.full(30, len(occasions[0, steps])))
-        return Shelves.of(cohort.roster, ahead)
+        return Shelves.of(cohort.design, ahead)
 
     end, whole = simulator.step(start, shelves(slice(7)))
     state, units, picks = start, 0, []
@@ -45,7 +45,7 @@ def test_a_run_in_steps_is_the_run_in_one(model):
         units, picks = units + outcome.units, [*picks, outcome.picks.reshape(30, -1, 8)]
     assert np.array_equal(np.hstack(picks).reshape(-1, 8), whole.picks)
     np.testing.assert_allclose(units, whole.units, rtol=1e-12)
-    np.testing.assert_allclose(state.habits.level, end.habits.level, atol=1e-12)
+    np.testing.assert_allclose(state.level, end.level, atol=1e-12)
     assert np.array_equal(
         simulator.step(start, shelves(slice(7)))[1].picks, whole.picks
     )  # `start` is untouched
@@ -59,7 +59,7 @@ def test_a_term_can_fade_with_the_days_that_pass(monkeypatch):
         data.panel(data.frame().with_columns(pl.col("trip") ** 2)), "loyalty()", constants=False
     )
     simulator, start = cohort.start(np.array([[1.5], [0.95]]), seed=0)
-    outcome = simulator.step(start, Shelves.of(cohort.roster, cohort.grid.ahead()))[1]
+    outcome = simulator.step(start, Shelves.of(cohort.design, cohort.grid.ahead()))[1]
     days, bought = 7.0 * np.arange(1, 7) ** 2, np.eye(4)[outcome.picks.reshape(5, 6)]
     odds = np.exp(1.5 * np.tril(0.95 ** (days[:, None] - days), -1) @ bought)
     np.testing.assert_allclose(outcome.probability.T.reshape(5, 6, 4), odds / odds.sum(axis=2, keepdims=True))

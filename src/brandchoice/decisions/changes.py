@@ -81,9 +81,9 @@ def outcomes(market: Market, *alternatives: Sequence[Change]) -> Floats:
 def changed(changes: Sequence[Change], shelves: Shelves) -> Shelves:
     if not changes:
         return shelves
-    design, grid, period = shelves.roster.design, shelves.grid, shelves.offers.period + 1
+    design, grid, period = shelves.design, shelves.grid, shelves.offers.period + 1
     edits: dict[str, Floats] = {}
-    offered = grid.offered
+    offered = shelves.offered
     for change in changes:
         listed = np.zeros(len(design.alternatives) + 1, np.bool_)
         listed[[design.find_alternative(brand) for brand in change.brands]] = True
@@ -103,7 +103,7 @@ def changed(changes: Sequence[Change], shelves: Shelves) -> Shelves:
             f"These changes make the `{price}` of `{design.alternatives[grid.alternative[negative][0]]}`"
             f" negative, as low as {edits[price][negative].min():g}. Use a smaller cut, or `scale`."
         )
-    return shelves.edited(edits, offered)
+    return shelves.edited(edits, offered if any(change.column == AVAILABLE for change in changes) else None)
 
 
 def check_changes(changes: object) -> Sequence[Change]:

@@ -16,9 +16,10 @@ def nest_utilities(v: Floats, nest: Ints, scale: Floats, surprise: Floats) -> No
     nest (W, R) is each slot's row of scale (M, R), which holds λ. A slot with nest M stands alone.
     """
     (slots, lanes), count = v.shape, len(scale)
-    top, total = np.full((count, lanes), ABSENT), np.zeros((count, lanes))
+    sums, nests = np.zeros((2, count, lanes)), np.empty((2, slots), np.int64)
+    top, total, first, end = sums[0], sums[1], nests[0], nests[1]
+    top.fill(ABSENT)
     # A slot is mostly in one nest on all its lanes, so a masked loop for each nest that it has is vectorised.
-    first, end = np.empty(slots, np.int64), np.empty(slots, np.int64)
     for j in range(slots):
         lowest, highest = count, 0
         for r in range(lanes):

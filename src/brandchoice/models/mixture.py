@@ -5,6 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from brandchoice.arrays import Floats
+from brandchoice.data.arrays import changes
 from brandchoice.errors import BrandChoiceError
 from brandchoice.models.likelihood import Evaluation, Evidence, Likelihood
 from brandchoice.terms.chunk import Chunk
@@ -41,13 +42,12 @@ class Mixture(Likelihood):
         traits = trait_values(
             self.traits, self.design, Grid(grid.sample, grid.households, other_extent=extent)
         )
-        distinct, first = np.unique(grid.households, return_index=True)
-        once = Grid(grid.sample, distinct, other_extent=grid.extent.only(first))
+        once, rows = grid.once()
         past = once.past(self.learns_from_warmup) if conditional else None
         if past is None:
             return Evidence(traits)
         known = np.isin(grid.households, past.households)
-        packed = self.design.pack(past, traits[first[np.isin(distinct, past.households)]])
+        packed = self.design.pack(past, traits[known & changes(rows)])
         return Evidence(traits, packed, known, np.searchsorted(past.households, grid.households[known]))
 
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:

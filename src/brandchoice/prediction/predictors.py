@@ -31,7 +31,7 @@ def forecast(application: Application, seed: int = 0) -> Predictor:
 
 def _forecast(lanes: int, seed: int, lens: Lens, grid: Grid) -> Callable[[Floats], Floats]:
     cohort = Cohort(lens.likelihood, grid, lens.conditional)
-    shelves = Shelves.of(cohort.roster, grid.ahead())
+    shelves = Shelves.of(cohort.design, grid.ahead())
 
     def probabilities(theta: Floats) -> Floats:
         simulator, state = cohort.start(np.tile(theta[:, None], lanes), seed)

@@ -112,7 +112,8 @@ def _tables(application: Application, intervals: bool) -> Iterator[pl.DataFrame]
         chosen = {"chosen": columns.pop("chosen")} if "chosen" in columns else {}
         spelt = {"alternative": pl.lit(names).gather(columns["alternative"])}
         repeated = {each.name: pl.lit(each).gather(owner) for each in table}
-        yield pl.select(**repeated | columns | spelt | {"method": label} | chosen)
+        everything = repeated | columns | spelt | {"method": label} | chosen
+        yield pl.select(each.alias(name) for name, each in everything.items())
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Self
 
@@ -16,6 +16,7 @@ from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, listing, unknown
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.execution.households import Workers
+from brandchoice.kernels.habits import State
 from brandchoice.kernels.paths import Outcome
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.options import whole_number
@@ -23,7 +24,7 @@ from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
 from brandchoice.simulation.futures import StandIns
 from brandchoice.simulation.shelves import Shelves
-from brandchoice.simulation.simulator import Cohort, Simulator, State
+from brandchoice.simulation.simulator import Cohort, Simulator
 
 Outlook = Literal["sampled", "last"] | Data  # what households will face
 Edit = Callable[[Shelves], Shelves]
@@ -149,18 +150,23 @@ def _part(
     past, ahead, streams = stand_ins.laid_out(*piece)
     cohort = Cohort(likelihood, past, likelihood.by_household, streams)
     simulator, state = cohort.start(thetas, stand_ins.lot.seed, shared_luck)
-    shelves = Shelves.of(cohort.roster, ahead, price, ahead.since(ahead.span.begin))
+    shelves = Shelves.of(cohort.design, ahead, price, ahead.since(ahead.span.begin))
     return _Part(simulator, state, shelves, None if carries_over else simulator.step(state, shelves)[1])
 
 
 def _run(edit: Edit, periods: int, each_path: bool, part: _Part) -> Floats:
     shelves = edit(part.shelves)
     if part.unchanged is not None:
-        shelves = replace(shelves, feedback=shelves.feedback._replace(gate=part.shelves.feedback.gate))
+        shelves = shelves.with_gates_of(part.shelves)
     outcome = part.simulator.step(part.state, shelves, part.unchanged)[1]
-    totals = np.array([outcome.units, outcome.revenue])
-    totals = totals if each_path else totals.mean(axis=-1, keepdims=True)
-    return np.pad(totals, [(0, 0), (0, periods - shelves.n_periods), (0, 0), (0, 0)])
+    return padded(np.array([outcome.units, outcome.revenue]), periods, each_path)
+
+
+def padded(totals: Floats, periods: int, each_path: bool) -> Floats:
+    """(measures, periods, J + 1, R or 1) from totals that may end early."""
+    whole = np.zeros((len(totals), periods, totals.shape[2], totals.shape[3] if each_path else 1))
+    whole[:, : totals.shape[1]] = totals if each_path else totals.mean(axis=-1, keepdims=True)
+    return whole
 
 
 def unsound_nests(fit: Estimate) -> list[str]:

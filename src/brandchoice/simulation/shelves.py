@@ -1,99 +1,139 @@
 """What households will face, as the simulator reads it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.kernels.paths import Feedback, Offers
+from brandchoice.kernels.habits import CHOICES, Filters, Offers
 from brandchoice.terms.design import Design
 from brandchoice.terms.features import Feature
-from brandchoice.terms.grid import Ahead
-from brandchoice.terms.history.term import HistoryTerm
+from brandchoice.terms.grid import Ahead, Grid
+from brandchoice.terms.history.term import Echo, HistoryTerm
 
 
-@dataclass(frozen=True)
-class Roster:
-    """A design's features, by how a simulation gets their values."""
+class Remembered(NamedTuple):
+    """A feature whose history term has a state."""
 
     design: Design
-    ordinary: list[Feature]  # from the shelf
-    unfed: list[tuple[Feature, HistoryTerm]]  # from the shelves so far
-    fed: list[tuple[Feature, HistoryTerm]]  # from the choices so far
+    feature: Feature
+    term: HistoryTerm
 
-    @classmethod
-    def of(cls, design: Design) -> "Roster":
-        history = [(feature, feature.history) for feature in design.features if feature.history]
-        return cls(
-            design,
-            [feature for feature in design.features if not feature.history],
-            [(feature, term) for feature, term in history if not term.feeds_back],
-            [(feature, term) for feature, term in history if term.feeds_back],
-        )
+
+def remembered_in(design: Design) -> list[Remembered]:
+    return [Remembered(design, f, f.history) for f in design.features if f.history and f.history.remembers]
+
+
+def stateless_in(design: Design) -> list[Feature]:
+    return [f for f in design.features if not (f.history and f.history.remembers)]
+
+
+def columns_on(
+    design: Design, grid: Grid, like: Floats | None = None, edited: Collection[str] = ()
+) -> Floats:
+    """(K, W, n) the stateless features. With `like`, only those that read an `edited` column are redone."""
+    features = stateless_in(design)
+    values = np.empty((len(features), *grid.shape)) if like is None else like.copy()
+    for column, feature in zip(values, features, strict=True):
+        if like is None or not feature.columns.isdisjoint(edited):
+            column[:] = design.static_column(grid, feature)
+    return values
 
 
 @dataclass(frozen=True)
 class Shelves:
-    roster: Roster
+    design: Design
+    remembered: list[Remembered]  # the design's, and then any others
     grid: Ahead
     offers: Offers
-    feedback: Feedback
+    filters: Filters
     price: str | None  # the column that gives revenue
 
     @classmethod
     def of(
-        cls, roster: Roster, grid: Ahead, price: str | None = None, period: Ints | None = None
+        cls,
+        design: Design,
+        grid: Ahead,
+        price: str | None = None,
+        period: Ints | None = None,
+        others: Sequence[Remembered] = (),
     ) -> "Shelves":
         """`period` (n) says which row of the totals each occasion counts in. By default there is just one."""
-        values = np.empty((len(roster.ordinary), *grid.alternative.shape))
-        for column, feature in zip(values, roster.ordinary, strict=True):
-            column[:] = feature.multiplier(grid, roster.design.survey)
-        period = np.zeros(len(grid.occasion), np.int64) if period is None else period
-        offers = Offers(grid.start, grid.alternative, values, grid.weight, period, _revenue(grid, price))
-        return cls(roster, grid, offers, _feedback(roster, grid), price)
+        own, n = remembered_in(design), grid.shape[1]
+        remembered = [*own, *others]
+        echoes = [each.term.echo(grid) for each in remembered]
+        filters = _filters(remembered, echoes, len(own), grid.n_alternatives)
+        offers = Offers(
+            grid.start,
+            grid.alternative,
+            grid.alternative,
+            columns_on(design, grid),
+            *_feeds(remembered, grid),
+            elapsed=grid.elapsed if filters.timed.any() else np.zeros(n),
+            weight=grid.weight,
+            period=np.zeros(n, np.int64) if period is None else period,
+            price=_revenue(grid, price),
+        )
+        return cls(design, remembered, grid, offers, filters, price)
 
     @property
     def n_periods(self) -> int:
         return int(self.offers.period.max(initial=0)) + 1
 
-    def edited(self, edits: Mapping[str, Floats], offered: Bools) -> "Shelves":
+    @property
+    def offered(self) -> Bools:
+        return self.offers.alternative < self.grid.n_alternatives
+
+    def edited(self, edits: Mapping[str, Floats], offered: Bools | None = None) -> Self:
         """With other values (W, n) for some columns, and only what is `offered`."""
-        roster, grid, values = self.roster, self.grid.edited(edits), self.offers.columns.copy()
-        for column, feature in zip(values, roster.ordinary, strict=True):
-            if feature.columns & set(edits):
-                column[:] = feature.multiplier(grid, roster.design.survey)
+        grid = self.grid.edited({**self.grid.edits, **edits})
         offers = self.offers._replace(
-            columns=values,
-            alternative=np.where(offered, grid.alternative, np.uint16(grid.n_alternatives)),
+            columns=columns_on(self.design, grid, self.offers.columns, edits),
+            alternative=self.offers.alternative
+            if offered is None
+            else np.where(offered, grid.alternative, np.uint16(grid.n_alternatives)),
             price=_revenue(grid, self.price) if self.price in edits else self.offers.price,
         )
-        stale = any(feature.columns & set(edits) for feature, _ in roster.fed)
+        if any(not each.feature.columns.isdisjoint(edits) for each in self.remembered):
+            multiplier, gate = _feeds(self.remembered, grid)
+            offers = offers._replace(multiplier=multiplier, gate=gate)
+        return replace(self, grid=grid, offers=offers)
+
+    def with_gates_of(self, other: "Shelves") -> Self:
+        """For replaying the other's purchases, which were made under its promotions."""
+        by_choices = (self.filters.source == CHOICES)[:, None, None]
         return replace(
-            self, grid=grid, offers=offers, feedback=_feedback(roster, grid) if stale else self.feedback
+            self, offers=self.offers._replace(gate=np.where(by_choices, other.offers.gate, self.offers.gate))
         )
 
 
 def _revenue(grid: Ahead, price: str | None) -> Floats:
-    return np.array(grid.current(price), order="C") if price else np.zeros(grid.alternative.shape)
+    return np.array(grid.current(price), order="C") if price else np.zeros(grid.shape)
 
 
-def _feedback(roster: Roster, grid: Ahead) -> Feedback:
-    echoes, shape = [term.echo(grid) for _, term in roster.fed], grid.alternative.shape
-    timed = np.array([echo.timed for echo in echoes], np.bool_)
-    feedback = Feedback(
-        level_of=np.array([echo.level_of for echo in echoes], np.int64).reshape(-1, grid.n_alternatives + 1),
-        centre=np.zeros((len(echoes), max((len(echo.centre) for echo in echoes), default=0))),
-        damping=np.array([echo.damping for echo in echoes], np.float64),
-        lag=np.array([term.lag for _, term in roster.fed], np.int64),
-        timed=timed,
-        elapsed=grid.elapsed if timed.any() else np.zeros(shape[1]),
-        stocked=grid.alternative,
-        gate=np.empty((len(echoes), *shape)),
-        multiplier=np.empty((len(echoes), *shape)),
-    )
-    for f, ((feature, _), echo) in enumerate(zip(roster.fed, echoes, strict=True)):
-        feedback.centre[f, : len(echo.centre)] = echo.centre
-        feedback.gate[f] = echo.gate
-        feedback.multiplier[f] = feature.multiplier(grid, roster.design.survey) if feature.factors else 1.0
-    return feedback
+def _feeds(remembered: list[Remembered], grid: Ahead) -> tuple[Floats, Floats]:
+    multiplier, gate = np.empty((2, len(remembered), *grid.shape))
+    for f, (design, feature, term) in enumerate(remembered):
+        multiplier[f] = feature.multiplier(grid, design.survey) if feature.factors else 1.0
+        gate[f] = term.echo(grid).gate
+    return multiplier, gate
+
+
+def _filters(
+    remembered: list[Remembered], echoes: list[Echo], in_choice: int, n_alternatives: int
+) -> Filters:
+    def listed(name: str, kind: type) -> Any:
+        return np.array([getattr(echo, name) for echo in echoes], kind)
+
+    level_of = listed("level_of", np.int64).reshape(-1, n_alternatives + 1)
+    n_levels = level_of[:, -1].copy()
+    centre = np.zeros((len(echoes), n_levels.max(initial=0)))
+    for row, count, echo in zip(centre, n_levels, echoes, strict=True):
+        row[:count] = echo.centre
+    return Filters(
+        in_choice, listed("source", np.int64), level_of, n_levels, centre, listed("damping", float),
+        np.array([each.term.lag for each in remembered], np.int64), listed("timed", bool),
+        listed("sign", float), listed("window", np.int64).reshape(-1, 2),
+    )  # fmt: skip

@@ -1,54 +1,60 @@
 """The one simulator. It takes a state and some shelves to the next state, so any run can be resumed."""
 
-from copy import deepcopy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.habits import State, Tastes
 from brandchoice.kernels.luck import Luck
-from brandchoice.kernels.paths import Dice, Habits, Outcome, Tastes, advance_paths
+from brandchoice.kernels.paths import Dice, Outcome, advance_paths
 from brandchoice.models.likelihood import Likelihood
-from brandchoice.simulation.shelves import Roster, Shelves
+from brandchoice.simulation.shelves import Remembered, Shelves, remembered_in, stateless_in
+from brandchoice.terms.design import Design
 from brandchoice.terms.grid import Grid, Sample
-
-
-@dataclass(frozen=True)
-class State:
-    habits: Habits
-    unfed: tuple[Any, ...]  # each history term's own, for those that choices don't feed
 
 
 @dataclass(frozen=True)
 class Simulator:
     """Some households, each with its coefficients on R paths."""
 
-    roster: Roster
     tastes: Tastes
     dice: Dice
-    typical: Floats  # a θ of the design, with the smoothing constants of the terms that choices don't feed
 
     def step(self, state: State, shelves: Shelves, replay: Outcome | None = None) -> tuple[State, Outcome]:
         """With `replay`, that outcome's choices make the history, whatever would be bought here."""
-        design, grid, lanes = self.roster.design, shelves.grid, self.tastes.coef.shape[2]
-        shape = grid.alternative.shape
-        unfed, states = np.empty((len(self.roster.unfed), 2, *shape)), []
-        for out, (feature, term), own in zip(unfed, self.roster.unfed, state.unfed, strict=True):
-            rows = np.empty((len(term.rows), *shape))
-            states.append(term.step(own, grid, self.typical[design.gammas_of(term)].tolist(), rows))
-            out[:] = rows[:2] * (feature.multiplier(grid, design.survey) if feature.factors else 1.0)
-        totals = np.zeros((2, shelves.n_periods, grid.n_alternatives + 1, lanes))
-        picks = np.empty((shape[1], lanes), np.uint16) if replay is None else replay.picks
-        habits, outcome = (
-            deepcopy(state.habits),
-            Outcome(totals[0], totals[1], np.empty(shape), picks),
-        )
+        shape, lanes, state = shelves.grid.shape, self.tastes.coef.shape[2], copy_of(state)
+        units, revenue = np.zeros((2, shelves.n_periods, shelves.grid.n_alternatives + 1, lanes))
+        picks = np.empty((shape[1], lanes), np.int16) if replay is None else replay.picks
+        outcome = Outcome(units, revenue, np.empty(shape), picks)
         advance_paths(
-            shelves.offers, unfed.reshape(-1, *shape), shelves.feedback, self.tastes, self.dice,
-            replay is not None, habits, outcome,
-        )  # fmt: skip
-        return State(habits, tuple(states)), outcome
+            shelves.offers, shelves.filters, self.tastes, self.dice, replay is not None, state, outcome
+        )
+        return state, outcome
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One feature's past, from which its state follows under any γ."""
+
+    of: Remembered
+    prepared: Any
+
+    def coefficients(self, own: Floats) -> tuple[Floats, Floats]:
+        """Its coefficient and its γ (H or 1, R), from the design's θ (H or 1, P', R)."""
+        design, feature, term = self.of
+        strength = own[:, design.parameters.position[feature.name]]
+        return strength, own[:, design.gammas_of(term)[0]] if term.smoothing else np.zeros(strength.shape)
+
+    def levels(self, own: Floats, households: Ints) -> Floats:
+        """(H, L, R) for these rows of the past. Any second smoothing constant is taken at its mean."""
+        design, _, term = self.of
+        gamma, others = self.coefficients(own)[1], own[0, design.gammas_of(term)[1:]].mean(axis=1).tolist()
+        distinct, which = np.unique(gamma, return_inverse=True)
+        recalled = np.array([term.recall(self.prepared, [each, *others]) for each in distinct.tolist()])
+        return recalled[which.reshape(gamma.shape), households[:, None]].mT
 
 
 class Cohort:
@@ -57,91 +63,96 @@ class Cohort:
     def __init__(
         self, likelihood: Likelihood, grid: Grid, conditional: bool, streams: Ints | None = None
     ) -> None:
-        self.likelihood, self.grid, self.roster = likelihood, grid, Roster.of(likelihood.design)
+        self.likelihood, self.design, self.grid = likelihood, likelihood.design, grid
         self.streams = np.array(grid.streams if streams is None else streams, np.int64)
         self.evidence = likelihood.evidence(grid, conditional)
-        self.prepared = {term: term.prepare(grid) for _, term in (*self.roster.fed, *self.roster.unfed)}
+        once, self.rows = grid.once()
+        self.memories = [Memory(each, each.term.prepare(once)) for each in remembered_in(self.design)]
 
     def start(
-        self, thetas: Floats, seed: int, shared_luck: bool = False, own: Floats | None = None
+        self,
+        thetas: Floats,
+        seed: int,
+        shared_luck: bool = False,
+        own: Floats | None = None,
+        others: Sequence[tuple[Memory, Floats, Ints]] = (),
     ) -> tuple[Simulator, State]:
         """On a path for each θ (P, R). `own` (H or 1, P', R) gives households' coefficients, if they aren't
-        to be drawn."""
-        design = self.likelihood.design
+        to be drawn. `others` are filters from outside the utility, each with its θ and rows of its past."""
         if own is None:
             own = self.likelihood.household_thetas(thetas, self.evidence, Luck(seed, self.streams))
-        typical = self.likelihood.typical_theta(thetas.mean(axis=1))
-        tastes = self._tastes(thetas, own, typical)
-        unfed = (
-            term.recall(self.prepared[term], typical[design.gammas_of(term)].tolist())
-            for _, term in self.roster.unfed
-        )
-        simulator = Simulator(self.roster, tastes, Dice(seed, self.streams, shared_luck), typical)
-        return simulator, State(self._habits(tastes.gamma, typical), tuple(unfed))
+        memories = [*((each, own, self.rows) for each in self.memories), *others]
+        tastes = self._tastes(thetas, own, memories)
+        return Simulator(tastes, Dice(seed, self.streams, shared_luck)), self._state(tastes, memories)
 
-    def _tastes(self, thetas: Floats, own: Floats, typical: Floats) -> Tastes:
-        roster, design, (households, _, lanes) = self.roster, self.likelihood.design, own.shape
-        position, nothing = design.parameters.position, np.zeros((households, lanes))
-        rows = [nothing] * len(design.alternatives)
-        for at, j in enumerate(design.with_constant):
-            rows[j] = own[:, at]
-        rows += [own[:, position[feature.name]] for feature in roster.ordinary]
-        for feature, term in roster.unfed:  # such a term follows a path's γ to first order
-            moved = sum((own[:, at] - typical[at] for at in design.gammas_of(term)), nothing)
-            rows += [own[:, position[feature.name]], own[:, position[feature.name]] * moved]
-        strength, gamma = np.zeros((2, households, len(roster.fed), lanes))
-        for f, (feature, term) in enumerate(roster.fed):
-            strength[:, f] = own[:, position[feature.name]]
-            gamma[:, f] = own[:, design.gammas_of(term)[0]] if term.smoothing else 0.0
-        kappa = np.array(own[:, design.unseen.at] if design.unseen else nothing, order="C")
+    def _tastes(self, thetas: Floats, own: Floats, memories: list[tuple[Memory, Floats, Ints]]) -> Tastes:
+        design, (households, _, lanes) = self.design, own.shape
+        strength, gamma = np.empty((2, households, len(memories), lanes))
+        for f, (memory, theta, _) in enumerate(memories):
+            strength[:, f], constant = memory.coefficients(theta)
+            gamma[:, f] = memory.of.term.retention(constant)
+        kappa = own[:, design.unseen.at].copy() if design.unseen else np.zeros((households, lanes))
         nest_of, nest = self.likelihood.nests(thetas)
-        coef = np.ascontiguousarray(np.stack(rows, axis=1))
+        coef = stateless_coefficients(design, own, len(design.alternatives))
         return Tastes(
-            coef,
-            strength,
-            gamma,
-            kappa,
-            nest_of,
-            np.array(nest, order="C"),
-            len(nest) > 0,
-            design.unseen is not None,
+            coef, strength, gamma, kappa, nest_of, nest.copy(), len(nest) > 0, design.unseen is not None
         )
 
-    def _habits(self, gamma: Floats, typical: Floats) -> Habits:
-        design, grid, fed, lanes = self.likelihood.design, self.grid, self.roster.fed, gamma.shape[2]
-        span, households = grid.span, np.arange(grid.n_households)[:, None]
-        fades = [each.feature for each in design.unseen.fadings] if design.unseen else []
-        levels, fading = [], np.zeros((grid.n_households, len(fed), lanes))
-        for f, (feature, term) in enumerate(fed):
-            distinct, which = np.unique(gamma[:, f], return_inverse=True)
-            which, others = which.reshape(-1, lanes), typical[design.gammas_of(term)[1:]].tolist()
-            recalled = np.array(
-                [term.recall(self.prepared[term], [each, *others]) for each in distinct.tolist()]
-            )
-            levels.append(recalled[which, households].mT)
-            if feature in fades:
-                weights = term.unseen_weights(distinct, span.n_earlier[:, None])[0]
-                fading[:, f] = weights[households, which] * (span.first < term.unseen_end(grid))[:, None]
+    def _state(self, tastes: Tastes, memories: list[tuple[Memory, Floats, Ints]]) -> State:
+        grid, span, lanes = self.grid, self.grid.span, tastes.coef.shape[2]
+        levels = [memory.levels(theta, rows) for memory, theta, rows in memories]
         level = np.zeros(
-            (grid.n_households, len(fed), 1 + max((each.shape[1] for each in levels), default=0), lanes)
+            (grid.n_households, len(levels), 1 + max((each.shape[1] for each in levels), default=0), lanes)
         )
         for f, each in enumerate(levels):
             level[:, f, : each.shape[1]] = each
-        longest = max((term.lag for _, term in fed), default=1)
-        earlier = span.first[:, None] - longest + np.arange(longest)
+        fading = np.zeros((grid.n_households, len(levels), lanes))
+        for fades in self.design.unseen.fadings if self.design.unseen else ():
+            f = [each.of.feature for each in self.memories].index(fades.feature)
+            distinct, which = np.unique(tastes.gamma[:, f], return_inverse=True)
+            weights = fades.term.unseen_weights(distinct, span.n_earlier[:, None])[0]
+            weights *= (span.first < fades.term.unseen_end(grid))[:, None]
+            fading[:, f] = weights[np.arange(len(weights))[:, None], which.reshape(-1, lanes)]
+        earlier = (
+            span.first[:, None] - 1 - np.arange(max((each.of.term.lag for each in self.memories), default=1))
+        )
         recent = np.where(
             earlier >= span.begin[:, None], grid.choice[np.maximum(earlier, 0)], grid.n_alternatives
         )
-        recent = np.repeat(recent.astype(np.uint16)[:, :, None], lanes, axis=2)
-        return Habits(level, fading, recent, np.zeros(grid.n_households, np.int64), span.n_earlier)
+        by_path = [
+            np.repeat(each[..., None], lanes, axis=-1) for each in (recent.astype(np.uint16), span.n_earlier)
+        ]
+        return State(
+            level,
+            fading,
+            by_path[0],
+            by_path[1],
+            grid.anchor - span.begin,
+            np.zeros(grid.n_households, np.int64),
+        )
 
     def choices(self, thetas: Floats, seed: int, own: Floats | None = None) -> Ints:
         """(R, n) a draw of the alternatives bought on the modelled occasions."""
         simulator, state = self.start(thetas, seed, own=own)
-        shelves = Shelves.of(self.roster, self.grid.ahead())
+        shelves = Shelves.of(self.design, self.grid.ahead())
         return np.take_along_axis(
             shelves.offers.alternative, simulator.step(state, shelves)[1].picks.T, axis=0
         )
+
+
+def copy_of(state: State) -> State:
+    return State._make(map(np.copy, state))
+
+
+def stateless_coefficients(design: Design, own: Floats, n_constants: int) -> Floats:
+    """(H or 1, n_constants + K, R) those of the constants and of `columns_on`, from the design's θ."""
+    positions = [design.parameters.position[feature.name] for feature in stateless_in(design)]
+    coef = np.zeros((len(own), n_constants + len(positions), own.shape[2]))
+    coef[:, design.with_constant], coef[:, n_constants:] = (
+        own[:, : len(design.with_constant)],
+        own[:, positions],
+    )
+    return coef
 
 
 def redraw_choices(likelihood: Likelihood, theta: Floats, sample: Sample, copies: int, seed: int) -> Ints:

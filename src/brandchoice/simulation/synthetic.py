@@ -12,10 +12,11 @@ from brandchoice.data.alternatives import declared_alternatives
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.specification import Specification
+from brandchoice.execution.threads import Threads
 from brandchoice.options import whole_number
 from brandchoice.reading.read import read
 from brandchoice.simulation.simulator import Cohort
-from brandchoice.terms.grid import Sample
+from brandchoice.terms.grid import Grid, Sample
 
 PROCESSES = ("loyalty", "markov", "tastes")
 MARKETING = {"price": -1.0, "feat": 0.5, "disp": 0.3}
@@ -84,11 +85,15 @@ def simulate(
     theta = likelihood.parameters.start
     choice = np.empty(panel.n_occasions, np.int32)
     liking = np.asarray(utilities) + tastes * random.normal(size=(households, len(names)))
-    for grid in sample.grids(1 << 16):
-        cohort = Cohort(likelihood, grid, False, streams=grid.households)
-        own = np.tile(theta[:, None], (len(grid.households), 1, 1))
+
+    def draw(grid: Grid) -> None:
+        own = np.tile(theta[:, None], (grid.n_households, 1, 1))
         own[:, : len(names) - 1, 0] = liking[grid.households, 1:] - liking[grid.households, :1]
+        cohort = Cohort(likelihood, grid, False, streams=grid.households)
         choice[grid.occasion] = cohort.choices(theta[:, None], seed, own)[0]
+
+    with Threads() as threads:
+        list(threads.map(draw, sample.grids(1 << 16)))
     return replace(panel, choice=choice)
 
 

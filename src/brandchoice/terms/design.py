@@ -200,7 +200,7 @@ class Design:
         alternative = grid.modelled(grid.alternative)
         static = np.empty((len(self.static), *alternative.shape))
         for column, feature in zip(static, self.static, strict=True):
-            column[:] = self._static_column(grid, feature, alternative.shape)
+            column[:] = self.static_column(grid, feature)
         return Chunk(
             static=static,
             prepared=tuple(self._prepared(grid, each) for each in self.dynamic),
@@ -231,7 +231,7 @@ class Design:
         static = np.empty_like(chunk.static)
         for k, feature in enumerate(self.static):
             stale = feature.columns & set(grid.edits)
-            static[k] = self._static_column(grid, feature, static.shape[1:]) if stale else chunk.static[k]
+            static[k] = self.static_column(grid, feature) if stale else chunk.static[k]
         prepared = tuple(
             self._prepared(grid, each) if each.feature.columns & set(grid.edits) else old
             for each, old in zip(self.dynamic, chunk.prepared, strict=True)
@@ -248,11 +248,11 @@ class Design:
         dynamic = self.dynamic_columns(chunk, theta) if needed else chunk.static[:0]
         return [self.column(chunk, dynamic, at) for at in positions]
 
-    def _static_column(self, grid: Grid, feature: Feature, shape: tuple[int, ...]) -> Floats:
+    def static_column(self, grid: Grid, feature: Feature) -> Floats:
         term = feature.history
         if term is None:
             return feature.multiplier(grid, self.survey)
-        rows = np.empty((len(term.rows), *shape))
+        rows = np.empty((len(term.rows), *grid.shape))
         term.fill(term.prepare(grid), self.parameters.start[self.gammas_of(term)].tolist(), rows)
         return rows[0] * feature.multiplier(grid, self.survey) if feature.factors else rows[0]
 

@@ -125,11 +125,23 @@ class Grid:
             Grid(self.sample, self.households[kept], other_extent=extent.only(kept)) if kept.any() else None
         )
 
+    def once(self) -> tuple["Grid", Ints]:
+        """Without any copies of a household, and where each of these households stands there."""
+        distinct, first, rows = np.unique(self.households, return_index=True, return_inverse=True)
+        return self if len(distinct) == len(rows) else Grid(
+            self.sample, distinct, other_extent=self.extent.only(first)
+        ), rows
+
     def ahead(self) -> "Ahead":
         """The modelled occasions alone, in the same slots."""
         ahead = Ahead.of(self, self.extent.modelled, self.extent.n_modelled)
         ahead._layout = (self._modelled_offer, self.modelled(self.alternative), self.dense)
         return ahead
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(W, n)."""
+        return len(self.alternative), int(self.span.n_modelled.sum())
 
     @property
     def n_households(self) -> int:

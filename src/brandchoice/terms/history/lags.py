@@ -7,6 +7,7 @@ import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
+from brandchoice.kernels.habits import NOTHING
 from brandchoice.terms.formula.syntax import Node, bind_arguments, word
 from brandchoice.terms.grid import Ahead, Grid
 from brandchoice.terms.history.filter import Filter
@@ -58,8 +59,7 @@ class Lag(HistoryTerm):
 
     def echo(self, shelves: Ahead) -> Echo:
         gate = (shelves.current(self.only_if) != 0).astype(float) if self.only_if else 1.0
-        count = shelves.n_alternatives
-        return Echo(np.arange(count + 1), np.zeros(count), gate=gate)
+        return Echo(np.arange(shelves.n_alternatives + 1), gate=gate)
 
     def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:
         prepared.run(0.0, 0.0, out)
@@ -102,30 +102,24 @@ class InitialShare(HistoryTerm):
 
     def prepare(self, grid: Grid) -> tuple[Filter, Floats]:
         shares = Filter.of(grid).after_warmup(self.shares(grid))
-        return shares, self.applies(grid.since(grid.anchor) + 1)
+        position, (first, last) = grid.since(grid.anchor) + 1, self._window
+        return shares, ((position >= first) & (position <= last)).astype(float)
 
-    def applies(self, position: np.ndarray) -> Floats:
-        """1 where the term is in force, by position among a household's modelled purchases."""
-        first = self.at or 1
-        return (position >= first if self.at is None or self.onward else position == first).astype(float)
+    @property
+    def _window(self) -> tuple[int, int]:
+        """The first and last of a household's modelled purchases on which it is in force."""
+        return self.at or 1, 2**40 if self.at is None or self.onward else self.at
 
     def fill(self, prepared: tuple[Filter, Floats], gammas: Sequence[float], out: Floats) -> None:
         shares, in_force = prepared
         shares.run(1.0, 1.0, out)
         out[0] *= in_force
 
-    def recall(self, prepared: tuple[Filter, Floats], gammas: Sequence[float]) -> tuple[Floats, Ints]:
-        """The shares, and how many purchases have followed the warm-up."""
-        shares = prepared[0]
-        return np.asarray(shares.initial), shares.span.first - shares.anchor
+    def recall(self, prepared: tuple[Filter, Floats], gammas: Sequence[float]) -> Floats:
+        return np.asarray(prepared[0].initial)
 
-    def step(
-        self, state: tuple[Floats, Ints], shelves: Ahead, gammas: Sequence[float], out: Floats
-    ) -> tuple[Floats, Ints]:
-        shares, count = state
-        in_force = self.applies(shelves.since(shelves.anchor - count) + 1)
-        self.fill((Filter.of(shelves).after_warmup(shares), in_force), gammas, out)
-        return shares, count + shelves.span.n_modelled
+    def echo(self, shelves: Ahead) -> Echo:
+        return Echo(np.arange(shelves.n_alternatives + 1), NOTHING, window=self._window)
 
 
 def _count(call: Node, argument: Node) -> int:

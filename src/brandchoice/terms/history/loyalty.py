@@ -155,7 +155,7 @@ class Loyalty(HistoryTerm):
         return self.started(prepared, gammas).state_at(prepared.span.first, gammas[0])[:, 0]
 
     def echo(self, shelves: Ahead) -> Echo:
-        return Echo(self.level_of, self._centre, damping=0.0 if self.counting else 1.0)
+        return Echo(self.level_of, centre=self._centre, damping=0.0 if self.counting else 1.0)
 
     def restarted(self, prepared: Filter, gamma: float, move: Callable[[Floats], Floats]) -> Filter:
         """The filter at this γ, with `move` of its start (H or 1, L) added to that start."""

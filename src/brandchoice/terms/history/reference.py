@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints
+from brandchoice.kernels.habits import PRICES
 from brandchoice.kernels.smoothing import reference_gaps
 from brandchoice.terms.formula.syntax import Node, bind_arguments, word
 from brandchoice.terms.grid import Ahead, Grid
-from brandchoice.terms.history.term import Calls, HistoryTerm, Smoothing
+from brandchoice.terms.history.term import Calls, Echo, HistoryTerm, Smoothing
 from brandchoice.terms.span import Span
 
 
@@ -20,10 +21,6 @@ class Prices(NamedTuple):
     alternative: Ints  # (W, m)
     span: Span
     n_alternatives: int
-
-    def unseen(self) -> Floats:
-        """The references of households that have seen no price yet."""
-        return np.full((len(self.span.begin), self.n_alternatives, 3), np.nan)
 
 
 @dataclass(frozen=True)
@@ -52,23 +49,35 @@ class ReferenceGap(HistoryTerm):
         remembered, faced = (np.array(f(self.column), order="C") for f in (grid.numbers, grid.current))
         return Prices(remembered, faced, grid.alternative, grid.span, grid.n_alternatives)
 
-    def _run(self, prices: Prices, gamma: float, references: Floats, out: Floats) -> Floats:
-        sign = 1.0 if self.side == "gain" else -1.0
+    def _run(self, prices: Prices, gamma: float, out: Floats) -> Floats:
+        references = np.full((len(prices.span.begin), prices.n_alternatives, 3), np.nan)
         reference_gaps(
-            prices.remembered, prices.faced, prices.alternative, *prices.span, gamma, sign, references, out
+            prices.remembered,
+            prices.faced,
+            prices.alternative,
+            *prices.span,
+            gamma,
+            self._sign,
+            references,
+            out,
         )
-        return references
+        return references[:, :, 0]
+
+    @property
+    def _sign(self) -> float:
+        return 1.0 if self.side == "gain" else -1.0
 
     def fill(self, prepared: Prices, gammas: Sequence[float], out: Floats) -> None:
-        self._run(prepared, gammas[0], prepared.unseen(), out)
+        self._run(prepared, gammas[0], out)
 
     def recall(self, prepared: Prices, gammas: Sequence[float]) -> Floats:
         past = prepared._replace(span=prepared.span._replace(end=prepared.span.first))
-        return self._run(past, gammas[0], past.unseen(), np.empty((3, len(past.faced), 0)))
+        return self._run(past, gammas[0], np.empty((3, len(past.faced), 0)))
 
-    def step(self, state: Floats, shelves: Ahead, gammas: Sequence[float], out: Floats) -> Floats:
-        prices = self.prepare(shelves)
-        return self._run(prices._replace(remembered=prices.faced), gammas[0], state.copy(), out)
+    def echo(self, shelves: Ahead) -> Echo:
+        return Echo(
+            np.arange(shelves.n_alternatives + 1), PRICES, gate=shelves.current(self.column), sign=self._sign
+        )
 
 
 def _gap(call: Node) -> list[ReferenceGap]:

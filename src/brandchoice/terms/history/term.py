@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
+from brandchoice.kernels.habits import CHOICES
 from brandchoice.terms.formula.syntax import Node
 from brandchoice.terms.grid import Ahead, Grid
 from brandchoice.terms.parameters import Parameter, Role
@@ -68,6 +69,7 @@ class HistoryTerm(ABC):
     """One column of the utility that depends on a household's earlier occasions."""
 
     feeds_back = False  # whether it depends on choices after the warm-up
+    remembers = True  # whether it has a state. If not, it depends on the occasion alone
     lag = 1  # how many purchases later a choice first counts in it
     kinked = False  # whether it lacks a derivative at some values of its smoothing constant
 
@@ -140,18 +142,18 @@ class HistoryTerm(ABC):
         and half its second derivative by γ."""
         raise NotImplementedError
 
-    def recall(self, prepared: Any, gammas: Sequence[float]) -> Any:
-        """The term's state after each household's occasions before the modelled ones. If it `feeds_back`,
-        that is its filter's levels (H, L)."""
-        raise NotImplementedError
-
-    def step(self, state: Any, shelves: Ahead, gammas: Sequence[float], out: Floats) -> Any:
-        """Unless it `feeds_back`: writes `rows` for more occasions, and returns the state after them."""
+    def recall(self, prepared: Any, gammas: Sequence[float]) -> Floats:
+        """(H, L) the state of a term that `remembers`, after each household's occasions before the modelled
+        ones."""
         raise NotImplementedError
 
     def echo(self, shelves: Ahead) -> "Echo":
-        """If it `feeds_back`: how a simulated purchase steps its state on."""
+        """How each simulated occasion steps that state on."""
         raise NotImplementedError
+
+    def retention(self, gamma: Any) -> Any:
+        """The share of the state that outlasts one step: a purchase or, if its echo is `timed`, a day."""
+        return gamma
 
 
 # The functions that a module of terms adds to formulas.
@@ -160,10 +162,13 @@ Calls = dict[str, Callable[[Node], Sequence[HistoryTerm]]]
 
 @dataclass(frozen=True)
 class Echo:
-    """A term as a filter that a simulation can carry on. Its γ is the term's first, or else 0."""
+    """A term as one of the simulator's `Filters`. Its γ is the term's first, or else 0."""
 
-    level_of: Ints  # (J + 1)
-    centre: Floats  # (L)
+    level_of: Ints  # (J + 1) then the number of levels
+    source: int = CHOICES
+    centre: Floats | float = 0.0
     damping: float = 1.0
-    gate: Floats | float = 1.0  # (W, n) how much a purchase of each slot feeds in
-    timed: bool = False  # γ applies to each day that passes, and not to each purchase
+    gate: Floats | float = 1.0  # (W, n) how much a purchase of each slot feeds in; or the prices that do
+    timed: bool = False
+    sign: float = 0.0
+    window: tuple[int, int] = (-(2**40), 2**40)

@@ -1,0 +1,224 @@
+"""What simulated households remember, on R paths each: how it enters utility, and how it moves on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from brandchoice.arrays import Bools, Floats, Ints
+from brandchoice.kernels.compiler import inlined
+from brandchoice.kernels.elementary import exp, log
+from brandchoice.kernels.lanes import lane_odds, lane_utilities
+from brandchoice.kernels.nests import nest_utilities
+from brandchoice.kernels.smoothing import step
+from brandchoice.kernels.unseen import add_past, start_past
+
+# What feeds a filter.
+CHOICES, PRICES, UNITS, TRIPS, NOTHING = range(5)
+
+
+class Offers(NamedTuple):
+    """What H households face on n occasions, in W slots each."""
+
+    start: Ints  # (H + 1) where each household's occasions begin
+    alternative: Ints  # (W, n), with J in an empty slot
+    stocked: Ints  # (W, n) the same, before any was taken off the shelf
+    columns: Floats  # (K, W, n) the features that need no memory
+    multiplier: Floats  # (F, W, n) of each filter
+    gate: Floats  # (F, W, n) how much a purchase of each slot feeds a filter; or the prices that do
+    elapsed: Floats  # (n) days since the household's previous occasion
+    weight: Floats  # (n)
+    period: Ints  # (n) the row of the totals that each counts in
+    price: Floats  # (W, n) the revenue from one unit
+
+
+class Filters(NamedTuple):
+    """The F history terms, each a filter as in `smooth_choices`. The first `in_choice` are in the utility."""
+
+    in_choice: int
+    source: Ints  # (F)
+    level_of: Ints  # (F, J + 1)
+    n_levels: Ints  # (F)
+    centre: Floats  # (F, L)
+    damping: Floats  # (F)
+    lag: Ints  # (F) 1 feeds in the purchase just made, 2 the one before, and so on
+    timed: Bools  # (F) it decays by γ a day, and not by γ each time that it is fed
+    sign: Floats  # (F) for one fed by prices: the column is max(sign (level - price), 0)
+    window: Ints  # (F, 2) the first and last purchase after the warm-up on which it is in force
+
+
+class Tastes(NamedTuple):
+    """The coefficients on each of R paths, for each household or (first axis of length 1) for all."""
+
+    coef: Floats  # (H, J + K, R)
+    strength: Floats  # (H, F, R)
+    gamma: Floats  # (H, F, R)
+    kappa: Floats  # (H, R)
+    nest_of: Ints  # (J + 1)
+    nest: Floats  # (nests, R) λ
+    nested: bool
+    unseen: bool  # whether the filters reach back before the data
+
+
+class State(NamedTuple):
+    level: Floats  # (H, F, L + 1, R) the filters; NaN for a price that hasn't been seen
+    fading: Floats  # (H, F, R) each filter's weight on the unseen past
+    recent: Ints  # (H, longest lag, R) the alternatives bought, the latest first, with J for none
+    purchases: Ints  # (H, R) so far
+    warmup: Ints  # (H) how many of those were the warm-up
+    done: Ints  # (H) occasions simulated so far
+
+
+class Scratch(NamedTuple):
+    past: Floats  # (3, J, R) as `start_past` fills it
+    surprise: Floats  # (W, R)
+    nest: Ints  # (W, R)
+    pull: Floats  # (R), and so are the rest
+    kept: Floats
+    top: Floats
+    total: Floats
+    fed: Ints
+
+
+@inlined
+def scratch_for(offers: Offers, tastes: Tastes) -> Scratch:
+    slots, lanes = len(offers.alternative), tastes.coef.shape[2]
+    return Scratch(
+        np.empty((3, len(tastes.nest_of) - 1, lanes)), np.empty((slots, lanes)),
+        np.empty((slots, lanes), np.int64),
+        np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes, np.int64),
+    )  # fmt: skip
+
+
+@inlined
+def meet(h: int, tastes: Tastes, work: Scratch) -> int:
+    """Readies `work` for a household, and returns its row of the tastes."""
+    own = h if len(tastes.coef) > 1 else 0
+    if tastes.unseen:
+        start_past(tastes.coef[own], tastes.kappa[own], work.past)
+    return own
+
+
+@inlined
+def let_time_pass(
+    h: int, own: int, days: float, filters: Filters, tastes: Tastes, state: State, work: Scratch
+) -> None:
+    level, kept, gamma = state.level, work.kept, tastes.gamma
+    for f in range(len(filters.timed)):
+        if filters.timed[f]:
+            for r in range(len(kept)):
+                kept[r] = exp(days * log(gamma[own, f, r] + 1e-300))
+            for k in range(filters.n_levels[f]):
+                for r in range(len(kept)):
+                    level[h, f, k, r] *= kept[r]
+
+
+@inlined
+def choice_odds(
+    h: int,
+    own: int,
+    i: int,
+    offers: Offers,
+    filters: Filters,
+    tastes: Tastes,
+    state: State,
+    work: Scratch,
+    v: Floats,
+) -> None:
+    """Fills v (W, R) with the odds of each slot on occasion i, as `lane_odds` does, with `work.top` and
+    `work.total`. The logit of those odds is the model's choice."""
+    alternative, level, pull, (slots, lanes) = offers.alternative, state.level, work.pull, v.shape
+    strength, purchases, fading = tastes.strength, state.purchases, state.fading
+    lane_utilities(offers.columns, offers.columns[:0], alternative, i, tastes.coef[own], v, lanes)
+    for f in range(filters.in_choice):
+        first, last = filters.window[f, 0] + state.warmup[h], filters.window[f, 1] + state.warmup[h]
+        for r in range(lanes):
+            pull[r] = (
+                strength[own, f, r] if (purchases[h, r] + 1 >= first) & (purchases[h, r] < last) else 0.0
+            )
+        for j in range(slots):
+            k, scale = filters.level_of[f, alternative[j, i]], offers.multiplier[f, j, i]
+            if filters.source[f] == PRICES:
+                sign, price = filters.sign[f], offers.gate[f, j, i]
+                for r in range(lanes if k < filters.n_levels[f] else 0):
+                    gap = sign * (level[h, f, k, r] - price)
+                    v[j, r] += scale * pull[r] * (gap if gap > 0.0 else 0.0)
+            else:
+                for r in range(lanes):
+                    v[j, r] += scale * pull[r] * level[h, f, k, r]
+        if tastes.unseen:
+            j = 0
+            while offers.stocked[j, i] == work.past.shape[1]:
+                j += 1
+            scale = offers.multiplier[f, j, i]
+            for r in range(lanes):
+                pull[r] *= scale * fading[h, f, r]
+            add_past(work.past, pull, alternative, i, v, lanes)
+    if tastes.nested:
+        for j in range(slots):
+            m, nest = tastes.nest_of[alternative[j, i]], work.nest
+            for r in range(lanes):
+                nest[j, r] = m
+        nest_utilities(v, work.nest, tastes.nest, work.surprise)
+    lane_odds(v, work.top, work.total, lanes)
+
+
+@inlined
+def remember_choice(
+    h: int,
+    own: int,
+    i: int,
+    pick: Ints,
+    offers: Offers,
+    filters: Filters,
+    tastes: Tastes,
+    state: State,
+    work: Scratch,
+) -> None:
+    """Feeds the utility's filters with the slot (R) that each path bought. A path with -1 bought nothing."""
+    level, fading, recent, purchases, gamma = (
+        state.level,
+        state.fading,
+        state.recent,
+        state.purchases,
+        tastes.gamma,
+    )
+    stocked, gate, fed, amount, kept, lanes = (
+        offers.stocked,
+        offers.gate,
+        work.fed,
+        work.pull,
+        work.kept,
+        len(pick),
+    )
+    for back in range(recent.shape[1] - 1, 0, -1):
+        for r in range(lanes):
+            recent[h, back, r] = recent[h, back - (pick[r] >= 0), r]
+    for r in range(lanes):
+        recent[h, 0, r] = stocked[uint64(pick[r]), i] if pick[r] >= 0 else recent[h, 0, r]
+        purchases[h, r] += pick[r] >= 0
+    for f in range(filters.in_choice):
+        source, lag, timed, damping = filters.source[f], filters.lag[f], filters.timed[f], filters.damping[f]
+        for r in range(lanes):
+            kept[r] = 1.0 if timed | (pick[r] < 0) else gamma[own, f, r]
+        if source == PRICES:
+            for j in range(len(stocked)):
+                k, price = stocked[j, i], gate[f, j, i]
+                for r in range(lanes if k < filters.n_levels[f] else 0):
+                    known = level[h, f, k, r]
+                    smoothed = price if np.isnan(known) else price + kept[r] * (known - price)
+                    level[h, f, k, r] = smoothed if pick[r] >= 0 else known
+        elif source == CHOICES:
+            for r in range(lanes):
+                fed[r] = filters.level_of[f, recent[h, lag - 1, r]]
+                amount[r] = gate[f, uint64(max(pick[r], 0)), i] if lag == 1 else 1.0
+            for k in range(filters.n_levels[f]):
+                shift = filters.centre[f, k]
+                for r in range(lanes):
+                    u = (amount[r] if fed[r] == k else 0.0) - shift
+                    level[h, f, k, r] = step(level[h, f, k, r], u if pick[r] >= 0 else 0.0, kept[r], damping)
+        for r in range(lanes if tastes.unseen else 0):  # a lag's weight stays whole, and then ends
+            weight = fading[h, f, r]
+            fading[h, f, r] = (
+                weight if purchases[h, r] < lag else weight * kept[r] if weight > 1e-100 else 0.0
+            )
