@@ -1,26 +1,37 @@
 """`Fit`: an estimate, with a method for all that can be done with one."""
 
 from dataclasses import fields
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from brandchoice.decisions import elasticities as responses
-from brandchoice.decisions import prices, scenarios
-from brandchoice.decisions import switching as switches
-from brandchoice.decisions.tastes import refit_with_tastes
 from brandchoice.display.encoding import printable
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.saved.storage import save_estimate
 from brandchoice.execution.households import Workers
 from brandchoice.files import PathLike
-from brandchoice.prediction import posterior as posteriors
-from brandchoice.prediction import probabilities, validation, willingness
 from brandchoice.reading.groups import Data
-from brandchoice.report import page
 from brandchoice.report.comparison import maketables_coefficients, maketables_statistic
 from brandchoice.report.summary import fit_record, summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from brandchoice.decisions import elasticities as responses
+    from brandchoice.decisions import prices, scenarios
+    from brandchoice.decisions import switching as switches
+    from brandchoice.prediction import posterior as posteriors
+    from brandchoice.prediction import probabilities, validation, willingness
+    from brandchoice.report import page
+
+
+class _Imported:
+    """A method that is imported when it is first wanted, so that a fit alone starts sooner."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self.module, self.name = f"brandchoice.{module}", name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return getattr(import_module(self.module), self.name).__get__(instance, owner)
 
 
 class Fit(Estimate):
@@ -41,18 +52,32 @@ class Fit(Estimate):
             else cls(**{f.name: getattr(estimate, f.name) for f in fields(cls)})
         )
 
-    predict = probabilities.predict
-    write_predictions = probabilities.write_predictions
-    shares = probabilities.shares
-    validate = validation.validate
-    posterior = posteriors.posterior
-    wtp = willingness.willingness_to_pay
-    elasticities = responses.elasticities
-    lifts = responses.lifts
-    switching = switches.switching
-    scenario = scenarios.scenario
-    best_prices = prices.best_prices
-    report = page.write_report
+    if TYPE_CHECKING:
+        predict = probabilities.predict
+        write_predictions = probabilities.write_predictions
+        shares = probabilities.shares
+        validate = validation.validate
+        posterior = posteriors.posterior
+        wtp = willingness.willingness_to_pay
+        elasticities = responses.elasticities
+        lifts = responses.lifts
+        switching = switches.switching
+        scenario = scenarios.scenario
+        best_prices = prices.best_prices
+        report = page.write_report
+    else:
+        predict = _Imported("prediction.probabilities", "predict")
+        write_predictions = _Imported("prediction.probabilities", "write_predictions")
+        shares = _Imported("prediction.probabilities", "shares")
+        validate = _Imported("prediction.validation", "validate")
+        posterior = _Imported("prediction.posterior", "posterior")
+        wtp = _Imported("prediction.willingness", "willingness_to_pay")
+        elasticities = _Imported("decisions.elasticities", "elasticities")
+        lifts = _Imported("decisions.elasticities", "lifts")
+        switching = _Imported("decisions.switching", "switching")
+        scenario = _Imported("decisions.scenarios", "scenario")
+        best_prices = _Imported("decisions.prices", "best_prices")
+        report = _Imported("report.page", "write_report")
 
     def with_tastes(
         self, panel: Data | None = None, *, threads: int | None = None, client: Any = None
@@ -68,6 +93,8 @@ class Fit(Estimate):
         Example:
             >>> fit.with_tastes().coef["loyalty"]
         """
+        from brandchoice.decisions.tastes import refit_with_tastes
+
         found = Fit._of(refit_with_tastes(self, panel, Workers(threads, client)))
         if found is not self:
             self.refit.fit = found
@@ -109,7 +136,9 @@ class Fit(Estimate):
         return printable(summary(self))
 
     def _repr_html_(self) -> str:
-        return page.fit_html(self)
+        from brandchoice.report.page import fit_html
+
+        return fit_html(self)
 
     @property
     def __maketables_coef_table__(self) -> Any:

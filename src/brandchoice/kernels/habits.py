@@ -71,8 +71,8 @@ class State(NamedTuple):
 
 class Scratch(NamedTuple):
     past: Floats  # (3, J, R) as `start_past` fills it
-    surprise: Floats  # (W, R)
-    nest: Ints  # (W, R)
+    sums: Floats  # (3, nests, R)
+    nest: Ints  # (W)
     pull: Floats  # (R), and so are the rest
     kept: Floats
     top: Floats
@@ -84,8 +84,8 @@ class Scratch(NamedTuple):
 def scratch_for(offers: Offers, tastes: Tastes) -> Scratch:
     slots, lanes = len(offers.alternative), tastes.coef.shape[2]
     return Scratch(
-        np.empty((3, len(tastes.nest_of) - 1, lanes)), np.empty((slots, lanes)),
-        np.empty((slots, lanes), np.int64),
+        np.empty((3, len(tastes.nest_of) - 1, lanes)), np.empty((3, len(tastes.nest), lanes)),
+        np.empty(slots, np.int64),
         np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes, np.int64),
     )  # fmt: skip
 
@@ -156,10 +156,8 @@ def choice_odds(
             add_past(work.past, pull, alternative, i, v, lanes)
     if tastes.nested:
         for j in range(slots):
-            m, nest = tastes.nest_of[alternative[j, i]], work.nest
-            for r in range(lanes):
-                nest[j, r] = m
-        nest_utilities(v, work.nest, tastes.nest, work.surprise)
+            work.nest[j] = tastes.nest_of[alternative[j, i]]
+        nest_utilities(v, work.nest, tastes.nest, work.sums)
     lane_odds(v, work.top, work.total, lanes)
 
 

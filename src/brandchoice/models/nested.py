@@ -15,7 +15,7 @@ import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
-from brandchoice.kernels.nests import nest_utilities
+from brandchoice.kernels.nests import nest_occasions
 from brandchoice.models.likelihood import Component, Evaluation, Likelihood, Pilot, Response
 from brandchoice.models.logit import by_theta, choose, column_scores, column_sums, utility
 from brandchoice.models.model import Model, Settings, refuse_wtp
@@ -102,7 +102,7 @@ class NestedLogit(Likelihood):
     def _shares(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> _Shares:
         v = utility(chunk, dynamic, self.design.coefficients(theta))
         nest, scales, surprise = self.nest_of[chunk.alternative], theta[self.first :], np.empty(v.shape)
-        nest_utilities(v, nest, np.repeat(scales[:, None], v.shape[1], axis=1), surprise)
+        nest_occasions(v, nest, scales.copy(), surprise)
         inside = nest == np.arange(len(scales))[:, None, None]
         return _Shares(*choose(chunk, v), np.exp(-surprise) * inside, surprise * inside)
 
