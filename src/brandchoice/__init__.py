@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from brandchoice.machine import note_fork
 
 if TYPE_CHECKING:
+    from brandchoice.api.demand import Demand as Demand
+    from brandchoice.api.demand import fit_demand as fit_demand
     from brandchoice.api.fitting import fit as fit
     from brandchoice.api.fitting import load as load
     from brandchoice.api.result import Fit as Fit
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from brandchoice.decisions.scenarios import Scenario as Scenario
     from brandchoice.decisions.scenarios import scenario as scenario
     from brandchoice.decisions.switching import switching as switching
+    from brandchoice.demand.estimate import Stage as Stage
+    from brandchoice.demand.scenarios import DemandScenario as DemandScenario
+    from brandchoice.demand.validation import DemandValidation as DemandValidation
     from brandchoice.diagnostics.classes import compare_classes as compare_classes
     from brandchoice.diagnostics.hypotheses import test_gamma as test_gamma
     from brandchoice.diagnostics.hypotheses import test_no_loyalty as test_no_loyalty
@@ -57,6 +62,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `brandchoice --help` doesn't wait for numba and polars.
 _MODULES = {
+    "api.demand": "Demand fit_demand",
     "api.fitting": "fit load",
     "api.result": "Fit",
     "data.panel": "Panel",
@@ -65,6 +71,9 @@ _MODULES = {
     "decisions.prices": "Pricing best_prices",
     "decisions.scenarios": "Scenario scenario",
     "decisions.switching": "switching",
+    "demand.estimate": "Stage",
+    "demand.scenarios": "DemandScenario",
+    "demand.validation": "DemandValidation",
     "diagnostics.classes": "compare_classes",
     "diagnostics.hypotheses": "test_gamma test_no_loyalty",
     "diagnostics.lag_weights": "lag_weights",

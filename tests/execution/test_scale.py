@@ -164,7 +164,7 @@ def test_a_bad_cell_is_found_by_its_keys(tmp_path, client):
     bad = (pl.col("hh") == 250) & (pl.col("trip") == 2) & pl.col("chosen")
     DATA.frame().with_columns(price=pl.when(~bad).then("price")).write_parquet(tmp_path / "a.parquet")
     for where in (None, client):
-        with pytest.raises(bc.BrandChoiceError, match="`price`, household 250, trip 2, `b`"):
+        with pytest.raises(bc.BrandChoiceError, match="`price`, household 250, trip 2, `b"):
             bc.fit(bc.scan(tmp_path, memory="1MB", **ROLES), FORMULA, client=where)
 
 

@@ -1,17 +1,24 @@
 """`fit` and `load`."""
 
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from brandchoice.api.result import Fit
+from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.fitting import fit_specification
-from brandchoice.estimation.saved.storage import load_estimate
+from brandchoice.estimation.saved.storage import LARGEST_FILE, estimate_in
 from brandchoice.estimation.specification import Specification
 from brandchoice.execution.households import Workers
-from brandchoice.files import PathLike
+from brandchoice.files import PathLike, read_text
 from brandchoice.models.model import Model
 from brandchoice.options import flag
 from brandchoice.reading.groups import Data
+
+if TYPE_CHECKING:
+    from brandchoice.api.demand import Demand
 
 
 def fit(
@@ -56,14 +63,28 @@ def fit(
     return Fit._of(fit_specification(panel, specification, flag("prove", prove), Workers(threads, client)))
 
 
-def load(path: PathLike) -> Fit:
-    """Opens a fit that was saved by this or any earlier release. Nothing in it is run as code.
+class _Format(msgspec.Struct):
+    format: str
+
+
+def load(path: PathLike) -> "Fit | Demand":
+    """Opens a fit or a demand model that was saved by this or any earlier release. Nothing in it is run as
+    code.
 
     Args:
-        path: The file that `Fit.save` wrote.
+        path: The file that `save` wrote.
 
     Example:
         >>> fit.save("fit.json")
         >>> bc.load("fit.json").shares(panel)
     """
-    return Fit._of(load_estimate(path))
+    text, inputs = read_text(path, LARGEST_FILE), (Path(path).expanduser().resolve(),)
+    try:
+        if msgspec.json.decode(text, type=_Format).format != "brandchoice demand":
+            return Fit._of(estimate_in(text, inputs))
+        from brandchoice.api.demand import Demand
+        from brandchoice.demand.saved.storage import demand_in
+
+        return Demand._of(demand_in(text, inputs))
+    except (ValueError, RecursionError) as error:
+        raise BrandChoiceError(f"Can't open {path} as a saved fit: {error}") from error

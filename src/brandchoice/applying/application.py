@@ -17,9 +17,10 @@ from brandchoice.applying.scene import Lens
 from brandchoice.applying.setting import Piece, Setting
 from brandchoice.arrays import Floats
 from brandchoice.data.panel import Panel
+from brandchoice.data.trips import purchases_if_any
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.estimate import Estimate
-from brandchoice.estimation.opening import has_choices
+from brandchoice.estimation.opening import choices_in, has_choices
 from brandchoice.execution.households import Households, Workers, hold
 from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
@@ -103,13 +104,15 @@ def applied(
     data, specification = data_of(fit, panel), fit.specification
     lens = Lens(fit.likelihood, given == "history" and fit.likelihood.by_household)
     implicit = history is None and (lens.conditional or specification.has_history) and data is not fit.panel
-    past = fit.panel if implicit else history or None
+    past = fit.panel if implicit else choices_in(history) if history else None
     if past is not None and not has_choices(past):
         raise BrandChoiceError("The history has no choices. Name its `choice` column when you read it.")
     sources: list[Data | None] = [data, past]
     if shelves is not None:
         sources = [shelves, data, past] if has_choices(data) else [shelves, past, None]
-    begin = partial(Setting.of if shelves is None else Setting.ahead, fit.without_data(), extra)
+    begin = partial(
+        _on_purchases, partial(Setting.of if shelves is None else Setting.ahead, fit.without_data(), extra)
+    )
     with hold(sources, (*specification.variables, *extra), workers, begin) as settings:
         lacking = fit.kept_footprint if implicit and past is None and shelves is None else None
         census = settings.sum(partial(Census.of, lacking, specification.columns))
@@ -121,6 +124,11 @@ def applied(
                 "as `history`."
             )
         yield Application(fit, settings, census, lens, shelves is None and has_choices(data))
+
+
+def _on_purchases(begin: Callable[..., Setting], *panels: Panel | None) -> Setting | None:
+    first, *others = map(purchases_if_any, panels)
+    return None if first is None else begin(first, *others)
 
 
 def _announce(census: Census, data: Any, past: Any, named: bool) -> None:

@@ -11,9 +11,11 @@ from brandchoice.data.names import match
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.estimate import Estimate
+from brandchoice.estimation.opening import choices_in
 from brandchoice.options import finite_number
 from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
+from brandchoice.terms.design import Design
 from brandchoice.terms.history.loyalty import Loyalty
 
 
@@ -26,7 +28,7 @@ def data_of(fit: Estimate, panel: Data | None) -> Data:
     data = fit.panel if panel is None else panel
     if not isinstance(data, Panel | Dataset):
         raise BrandChoiceError("`panel` must be data from `bc.read` or `bc.scan`.")
-    return data
+    return choices_in(data)
 
 
 def panel_of(fit: Estimate, panel: Data | None) -> Panel:
@@ -66,12 +68,13 @@ def require_plain_logit(fit: Estimate, what: str) -> None:
         raise BrandChoiceError(f"{what} needs a plain logit. Refit without `model`.")
 
 
-def model_column(fit: Estimate, name: str) -> str:
-    """A number column of the utility, as the formula spells it."""
+def model_column(fit: Estimate, name: str, *others: Design) -> str:
+    """A number column of the utility, or of the other designs, as the formula spells it."""
     numeric = [
         column
-        for column in fit.likelihood.design.columns
-        if not {column, f"C({column})"} & set(fit.survey.levels)
+        for design in (fit.likelihood.design, *others)
+        for column in design.columns
+        if not {column, f"C({column})"} & set(design.survey.levels)
     ]
     found = match(name, numeric)
     if found is None:

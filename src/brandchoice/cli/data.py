@@ -16,7 +16,7 @@ def check(data: Data, /, *, columns: Columns = Columns(), json: Json = False) ->
 
 
 def simulate(
-    process: Literal["loyalty", "markov", "tastes"] = "loyalty",
+    process: Literal["loyalty", "markov", "tastes", "pantry", "trips"] = "loyalty",
     /,
     *,
     out: Path,
@@ -28,6 +28,9 @@ def simulate(
     repeat: float | None = None,
     tastes: float | None = None,
     marketing: Pairs = None,
+    weeks: int = 52,
+    stockpiling: bool = True,
+    drift: float = 0.0,
     seed: int = 0,
 ) -> None:
     """Simulate a panel.
@@ -35,7 +38,7 @@ def simulate(
     Parameters
     ----------
     process
-        What makes households repeat their choices.
+        What makes households repeat their choices. pantry and trips make shopping trips.
     out
         A .parquet file, which other commands read with no options, or a long .csv.
     households
@@ -54,6 +57,12 @@ def simulate(
         The standard deviation of households' tastes. 1 for the tastes process.
     marketing
         NAME=COEFFICIENT for price or a promotion. By default price=-1, feat=0.5 and disp=0.3.
+    weeks
+        How many weeks of trips.
+    stockpiling
+        Whether pantry households stock up on deals.
+    drift
+        How far their needs drift, as the standard deviation of a log.
     seed
         The seed.
     """
@@ -63,13 +72,15 @@ def simulate(
     check_outputs((), out)
     panel = simulate(
         process, households=households, purchases=purchases, brands=brands, loyalty=loyalty, gamma=gamma,
-        repeat=repeat, tastes=tastes, marketing=numbers("--marketing", marketing) or None, seed=seed,
+        repeat=repeat, tastes=tastes, marketing=numbers("--marketing", marketing) or None, weeks=weeks,
+        stockpiling=stockpiling, drift=drift, seed=seed,
     )  # fmt: skip
     if out.suffix.lower() == ".parquet":
         panel.save(out)
     else:
         write_table(panel.to_frame(), out)
-    print(f"Wrote {panel.n_occasions:,} purchases by {panel.n_households:,} households to {out}.")
+    kind = "trips" if panel.is_trips else "purchases"
+    print(f"Wrote {panel.n_occasions:,} {kind} by {panel.n_households:,} households to {out}.")
 
 
 def draft(data: Path, category: str | None = None, /, *, out: Path | None = None, json: Json = False) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
 
+import brandchoice as bc
 from brandchoice.cli.options import (
     Columns,
     Data,
@@ -19,6 +20,7 @@ from brandchoice.cli.options import (
     Work,
     numbers,
     pairs,
+    refuse_options,
 )
 from brandchoice.cli.output import show
 from brandchoice.errors import BrandChoiceError
@@ -35,12 +37,13 @@ _CHANGE = re.compile(
 @Parameter(name="*", group="Simulation")
 @dataclass(frozen=True)
 class Future:
-    periods: int = 26
-    "How many purchases each household makes."
+    periods: int | None = None
+    "How many purchases each household makes: 26 by default. For a demand model, how many weeks: 13."
     price: str = "price"
     "The price column."
-    shelves: str = "sampled"
-    "What households face: `sampled` from their past, their `last` occasion, or a file of future occasions."
+    shelves: str | None = None
+    """What households face: `sampled` from their past, their `last` occasion, or a file of future occasions.
+    For a demand model: `regular`, which is the default, or `sampled`."""
     paths: int | None = None
     "How many paths to simulate, over all households. Usually 100,000."
     seed: int = 0
@@ -48,12 +51,13 @@ class Future:
     tastes: Tastes = True
 
     def given(self, columns: Columns, work: Work, fit: Path, *outputs: Path | None) -> dict[str, Any]:
-        if self.shelves in ("sampled", "last"):
-            return dict(vars(self))
-        return vars(self) | {"shelves": columns.open_for(fit, self.shelves, work, *outputs)[1]}
+        options = {name: value for name, value in vars(self).items() if value is not None}
+        if self.shelves is None or self.shelves in ("sampled", "last", "regular"):
+            return options
+        return options | {"shelves": columns.open_for(fit, self.shelves, work, *outputs)[1]}
 
 
-def _change(text: str) -> "Change":
+def _change(where: dict[str, list[str]], text: str) -> "Change":
     from brandchoice.decisions.changes import Change
 
     found = _CHANGE.fullmatch(text.strip())
@@ -63,8 +67,8 @@ def _change(text: str) -> "Change":
         )
     value = float(found["value"]) * (-1 if found["how"] == "-" else 1)
     periods = (int(found["first"]), int(found["last"] or found["first"])) if found["first"] else None
-    how = {"": "to", "*": "scale"}.get(found["how"], "add")
-    return Change(found["column"].strip(), found["brand"], periods=periods, **{how: value})
+    how: dict[str, Any] = {{"": "to", "*": "scale"}.get(found["how"], "add"): value}
+    return Change(found["column"].strip(), found["brand"], periods=periods, where=where or None, **how)
 
 
 def scenario(
@@ -74,6 +78,8 @@ def scenario(
     *,
     change: list[str],
     cost: Pairs = None,
+    where: Pairs = None,
+    regular: Pairs = None,
     future: Future = Future(),
     columns: Columns = Columns(),
     work: Work = Work(),
@@ -81,7 +87,7 @@ def scenario(
     out: Table = None,
     json: Json = False,
 ) -> None:
-    """Follow shares, revenue and profit after a change, as loyalty feeds back.
+    """Follow shares or, with a demand model, weekly units, and revenue and profit after a change.
 
     Parameters
     ----------
@@ -89,12 +95,26 @@ def scenario(
         Such as 'price[nabisco]*=0.9@1-4', 'feat[nabisco]=1@2' or 'available[private]=0'. May be repeated.
     cost
         BRAND=COST, for profit. May be repeated.
+    where
+        COLUMN=VALUE,VALUE limits the changes to some stores or households, as in store=367,406.
+    regular
+        BRAND=PRICE states a regular price, for a demand model. May be repeated.
     """
-    fitted, panel = columns.open_for(fit, data, work, plot, out)
+    fitted, panel = columns.open_either(fit, data, work, plot, out)
     costs = numbers("--cost", cost) or None
     options = future.given(columns, work, fit, plot, out)
+    limits = {
+        name: [each.strip() for each in listed.split(",")] for name, listed in pairs("--where", where).items()
+    }
+    if isinstance(fitted, bc.Fit):
+        refuse_options("a fit of choices alone", regular=regular)
+    else:
+        del options["tastes"]
+        options["prices"] = numbers("--regular", regular) or None
     with work.started() as workers:
-        result = fitted.scenario(list(map(_change, change)), panel, costs=costs, **options, **workers)
+        result = fitted.scenario(
+            [_change(limits, each) for each in change], panel, costs=costs, **options, **workers
+        )
     show(result, json)
     if out:
         from brandchoice.report.export import write_table

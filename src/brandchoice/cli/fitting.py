@@ -2,10 +2,24 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 import brandchoice as bc
-from brandchoice.cli.options import Columns, Data, FormulaText, Json, Modelling, Plot, Saved, Table, Work
+from brandchoice.cli.options import (
+    Columns,
+    Data,
+    FormulaText,
+    Json,
+    Modelling,
+    Plot,
+    Saved,
+    Table,
+    Work,
+    choice_of,
+    refuse_options,
+)
 from brandchoice.cli.output import check_outputs, show
 
 
@@ -55,6 +69,56 @@ def fit(
         fitted.plot_profile(plot)
 
 
+def fit_demand(
+    data: Data,
+    formula: FormulaText,
+    /,
+    *,
+    incidence: str | None = None,
+    quantity: str | None = None,
+    plain: Annotated[bool, Parameter(negative=())] = False,
+    columns: Columns = Columns(),
+    modelling: Modelling = Modelling(),
+    prove: bool = True,
+    memory: str | None = None,
+    scheduler: str | None = None,
+    save: Path | None = None,
+    json: Json = False,
+) -> None:
+    """Fit whether households buy on a trip, which brand, and how much.
+
+    Parameters
+    ----------
+    incidence
+        The terms of whether. By default "value() + stock() + pace()".
+    quantity
+        The terms of how much. By default the marketing columns and stock().
+    plain
+        Use the plain logit for which brand, in place of random brand constants.
+    prove
+        Bound the log-likelihood of a plain choice stage.
+    memory
+        Fit Parquet data from disk, within this much memory, such as 2GB.
+    scheduler
+        The address of a Dask scheduler to work on.
+    save
+        Save the model as JSON, for validate, elasticities and scenario.
+    """
+    work, options = Work(modelling.threads, memory, scheduler), modelling.given()
+    if options["model"] is not None:
+        refuse_options("--nest, --classes or --random", plain=plain)
+    elif not plain:
+        del options["model"]
+    options |= {} if incidence is None else {"incidence": incidence}
+    with work.started() as workers:
+        trips = columns.open(data, work)
+        check_outputs(trips.inputs, save)
+        demand = bc.fit_demand(trips, formula, quantity=quantity, prove=prove, **options | workers)
+    show(demand, json)
+    if save:
+        demand.save(save)
+
+
 def compare_classes(
     data: Data,
     formula: FormulaText,
@@ -82,7 +146,7 @@ def compare(*fits: Saved, format: Literal["text", "markdown", "latex"] = "text",
     from brandchoice.report.comparison import compare
 
     distinct = len({path.stem for path in fits}) == len(fits)
-    table = compare({path.stem if distinct else str(path): bc.load(path) for path in fits})
+    table = compare({path.stem if distinct else str(path): choice_of(bc.load(path)) for path in fits})
     show(table if json else getattr(table, format)(), json)
 
 
@@ -96,7 +160,7 @@ def wtp(fit: Saved, /, *, price: str | None = None, out: Table = None, json: Jso
     """
 
     check_outputs([fit], out)
-    show(bc.load(fit).wtp(price), json, out)
+    show(choice_of(bc.load(fit)).wtp(price), json, out)
 
 
 def posterior(

@@ -25,6 +25,7 @@ COMMANDS: list[Callable[..., None]] = [
     data.prepare,
     data.simulate,
     fitting.fit,
+    fitting.fit_demand,
     predicting.report,
     predicting.predict,
     predicting.validate,

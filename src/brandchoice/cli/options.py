@@ -13,6 +13,7 @@ from brandchoice.cli.output import check_outputs
 from brandchoice.errors import BrandChoiceError
 
 if TYPE_CHECKING:
+    from brandchoice.api.demand import Demand
     from brandchoice.api.result import Fit
     from brandchoice.data.panel import Panel
     from brandchoice.reading.dataset import Dataset
@@ -45,6 +46,12 @@ class Columns:
     "The column that is 0 where a brand wasn't on offer."
     weight: str | None = None
     "The column of weights."
+    units: str | None = None
+    "The column of units bought. Giving it makes each occasion a shopping trip."
+    timestamp: str | None = None
+    "The column with the moment of each trip, where --time is only its week."
+    spend: str | None = None
+    "The column of what each trip paid for its units."
     attributes: Path | None = None
     "A file with one row per brand, giving its maker, size and so on."
     code: Pairs = None
@@ -65,7 +72,7 @@ class Columns:
     def read(self, source: str) -> "Panel":
         return bc.read(source, **self.given())
 
-    def open(self, source: str, work: "Work", like: "Fit | None" = None) -> "Panel | Dataset":
+    def open(self, source: str, work: "Work", like: "Fit | Demand | None" = None) -> "Panel | Dataset":
         """A folder stays on disk. So does a Parquet file, with --memory or --scheduler."""
         path, options = Path(source), self.given()
         if work.memory or path.is_dir() or (work.scheduler and path.suffix.lower() == ".parquet"):
@@ -77,11 +84,28 @@ class Columns:
     def open_for(
         self, saved: Path, source: str, work: "Work", *outputs: Path | None
     ) -> tuple["Fit", "Panel | Dataset"]:
-        """A saved fit and data for it. Columns keep the roles that they were fitted with."""
-        fit = bc.load(saved)
-        data = self.open(source, work, fit)
+        """A saved fit, or the choice stage of a demand model, and data for it."""
+        model, data = self.open_either(saved, source, work, *outputs)
+        return choice_of(model), data
+
+    def open_either(
+        self, saved: Path, source: str, work: "Work", *outputs: Path | None
+    ) -> tuple["Fit | Demand", "Panel | Dataset"]:
+        """Columns keep the roles that they were fitted with."""
+        model = bc.load(saved)
+        data = self.open(source, work, model)
         check_outputs([saved, *data.inputs], *outputs)
-        return fit, data
+        return model, data
+
+
+def choice_of(model: "Fit | Demand") -> "Fit":
+    return model if isinstance(model, bc.Fit) else model.choice
+
+
+def refuse_options(model: str, **given: object) -> None:
+    """Those that were given, but aren't for this kind of model."""
+    if names := [f"--{name}" for name, value in given.items() if value]:
+        raise BrandChoiceError(f"{' and '.join(names)} can't be used with {model}.")
 
 
 @Parameter(name="*", group="Work")

@@ -1,12 +1,24 @@
 """Commands that apply a saved fit to data."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import brandchoice as bc
-from brandchoice.cli.options import Columns, Data, History, Json, Plot, Saved, Table, Tastes, Work
+from brandchoice.cli.options import (
+    Columns,
+    Data,
+    History,
+    Json,
+    Plot,
+    Saved,
+    Table,
+    Tastes,
+    Work,
+    choice_of,
+    refuse_options,
+)
 from brandchoice.cli.output import check_outputs, show
 
 Given = Annotated[
@@ -59,26 +71,35 @@ def validate(
     *,
     history: History = None,
     by: Literal["purchases", "households"] | None = None,
-    holdout: float = 0.2,
+    holdout: float | None = None,
+    weeks: int | None = None,
     seed: Seed = 0,
     columns: Columns = Columns(),
     work: Work = Work(),
     plot: Plot = None,
     json: Json = False,
 ) -> None:
-    """Score predictions on held-out purchases.
+    """Score predictions on held-out purchases, or a demand model's weekly units.
 
     Parameters
     ----------
     by
         Refit without each household's last purchases, or without some households.
     holdout
-        The share to hold out when refitting.
+        The share to hold out when refitting. 0.2 by default.
+    weeks
+        For a demand model, how many weeks to score.
     """
-    fitted, panel = columns.open_for(fit, data, work, plot)
+    fitted, panel = columns.open_either(fit, data, work, plot)
     past = columns.open_for(fit, history, work, plot)[1] if history else None
     with work.started() as workers:
-        result = fitted.validate(panel, history=past, by=by, holdout=holdout, seed=seed, **workers)
+        if isinstance(fitted, bc.Fit):
+            refuse_options("a fit of choices alone", weeks=weeks)
+            share = 0.2 if holdout is None else holdout
+            result: Any = fitted.validate(panel, history=past, by=by, holdout=share, seed=seed, **workers)
+        else:
+            refuse_options("a demand model", history=history, by=by, holdout=holdout)
+            result = fitted.validate(panel, weeks=weeks, seed=seed, **workers)
     show(result, json)
     if plot:
         from brandchoice.report.decision_plots import plot_validation
@@ -115,20 +136,17 @@ def elasticities(
     cross
         Give each brand's effect on the others too. --no-cross suits hundreds of brands.
     """
-    fitted, panel = columns.open_for(fit, data, work, out)
-    measure = fitted.lifts if lift else fitted.elasticities
+    fitted, panel = columns.open_either(fit, data, work, out)
     with work.started() as workers:
-        table = measure(
-            column,
-            panel,
-            run=run,
-            cross=cross,
-            given=given,
-            periods=periods,
-            seed=seed,
-            tastes=tastes,
-            **workers,
-        )
+        options = {"cross": cross, "seed": seed, **workers}
+        if isinstance(fitted, bc.Fit):
+            measure = fitted.lifts if lift else fitted.elasticities
+            table = measure(column, panel, run=run, given=given, periods=periods, tastes=tastes, **options)
+        else:
+            refuse_options(
+                "a demand model. Run a scenario", lift=lift, run=run == "long", given=given != "history"
+            )
+            table = fitted.elasticities(column, panel, **options)
     show(table, json, out)
 
 
@@ -174,7 +192,7 @@ def report(
     """
 
     check_outputs([fit], out)
-    fitted, panel = columns.open_for(fit, data, work, out) if data else (bc.load(fit), None)
+    fitted, panel = columns.open_for(fit, data, work, out) if data else (choice_of(bc.load(fit)), None)
     with work.started() as workers:
         fitted.report(out, panel, title=title, price=price, tastes=tastes, **workers)
     print(f"Wrote {out}.")

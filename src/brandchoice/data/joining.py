@@ -58,8 +58,10 @@ def continued(
         else np.append(np.repeat(future.weight[future.household_start[:-1]], lengths), future.weight),
         occasions=pl.DataFrame(height=total),
         offers=frame_of(offers, len(before.offer_alternative) + len(future.offer_alternative)),
-        roles=replace(future.roles, occasion=None, time=None),
+        roles=replace(future.roles, occasion=None, time=None, timestamp=None),
         origin=Origin(),
+        units=None,
+        spend=None,
     )
     household = np.append(np.repeat(np.arange(len(lengths)), lengths), owners(future.household_start))
     ordered = stacked.select_occasions(np.argsort(household, kind="stable"))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ class Overview:
     repeat_rate: float | None  # how often a purchase repeats the household's previous one
     variables: dict[str, Range]
     oddities: tuple[str, ...]
+    n_trips: int | None = None  # the rest describes those with a purchase
+    n_units: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for strict JSON."""
@@ -55,6 +57,10 @@ class Overview:
             f"{self.n_occasions:,} occasions, {len(self.alternatives):,} alternatives "
             f"({self.n_offers / self.n_occasions:.3g} on offer on average)."
         ]
+        if self.n_trips:
+            lines.append(
+                f"Those are the purchases, of {self.n_units:,} units in all, on {self.n_trips:,} trips."
+            )
         if self.repeat_rate is not None:
             lines.append(f"Repeat rate: {self.repeat_rate:.1%} of purchases repeat the previous brand.")
         shares = sorted((self.shares or {}).items(), key=lambda item: -item[1])
@@ -74,6 +80,10 @@ def _section(title: str, rows: dict[str, Any]) -> list[str]:
 
 def overview(panel: Panel) -> Overview:
     """Describes a panel. A column that a model would refuse is listed as an oddity."""
+    if panel.is_trips:
+        return replace(
+            overview(panel.purchases), n_trips=panel.n_occasions, n_units=int(np.asarray(panel.units).sum())
+        )
     ranges, oddities = {}, list(_panel_oddities(panel))
     for name in (*panel.offers.columns, *panel.occasions.columns, *panel.attributes.columns):
         if name in panel.roles.columns:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +28,9 @@ class Roles:
     time: str | None = None
     available: str | None = None
     weight: str | None = None
+    units: str | None = None
+    timestamp: str | None = None
+    spend: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -67,6 +71,9 @@ class Panel:
 
     Household h has occasions `household_start[h]:household_start[h + 1]`. Occasion n has offers
     `offer_start[n]:offer_start[n + 1]`, in rising order of alternative.
+
+    In a panel of trips, an occasion with no purchase has 0 `units` and a `choice` of -1. Trips that face the
+    same offers share them: trip n has those of `shelf[n]`.
     """
 
     alternatives: tuple[str, ...]
@@ -84,6 +91,9 @@ class Panel:
     inputs: tuple[Path, ...] = ()  # files read, which no output may replace
     origin: Origin = field(default_factory=Origin)
     steps: tuple[tuple[str, int], ...] = ()  # see `audit`
+    units: NDArray[np.int32] | None = None  # per occasion
+    spend: NDArray[np.float64] | None = None  # per occasion, what the receipts show
+    shelf: NDArray[np.int64] | None = None  # per trip
 
     def __post_init__(self) -> None:
         _freeze(self)
@@ -92,7 +102,8 @@ class Panel:
 
     def __repr__(self) -> str:
         return (
-            f"<Panel: {self.n_households:,} households, {self.n_occasions:,} occasions, "
+            f"<Panel: {self.n_households:,} households, "
+            f"{self.n_occasions:,} {'trips' if self.is_trips else 'occasions'}, "
             f"alternatives {listing(self.alternatives)}>"
         )
 
@@ -102,7 +113,15 @@ class Panel:
 
     @property
     def n_occasions(self) -> int:
-        return len(self.offer_start) - 1
+        return len(self.offer_start) - 1 if self.shelf is None else len(self.shelf)
+
+    @property
+    def is_trips(self) -> bool:
+        return self.shelf is not None
+
+    def shelf_of(self, occasions: NDArray[Any]) -> NDArray[Any]:
+        """Where the offers of these `occasions` stand in `offer_start`."""
+        return occasions if self.shelf is None else self.shelf[occasions]
 
     @property
     def audit(self) -> pl.DataFrame:
@@ -117,6 +136,13 @@ class Panel:
         return values if grain == "offer" else values[self.offer_alternative]
 
     # The modules below build on Panel, so each method imports its own.
+
+    @cached_property
+    def purchases(self) -> "Panel":
+        """The occasions with a purchase, as an ordinary panel."""
+        from brandchoice.data.trips import purchases_in
+
+        return purchases_in(self) if self.is_trips else self
 
     @property
     def variable_names(self) -> tuple[str, ...]:

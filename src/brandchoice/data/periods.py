@@ -1,4 +1,4 @@
-"""When occasions happened, and which fall outside a period."""
+"""Which occasions fall outside a period of time."""
 
 import math
 from datetime import date, datetime
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from brandchoice.arrays import Floats
 from brandchoice.data.arrays import Mask
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
@@ -73,14 +72,3 @@ def _moment(end: object, name: str) -> date:
     raise BrandChoiceError(
         f"`{name}` holds dates, so the period's ends must be dates like 2024-01-31, not {end!r}."
     )
-
-
-def days_of(panel: Panel) -> Floats:
-    """Each occasion's time in days. Numbers count weeks."""
-    time = panel.occasions[panel.roles.time] if panel.roles.time else None
-    if time is not None and time.dtype.is_numeric():
-        return 7.0 * time.cast(pl.Float64).to_numpy()
-    if time is None or not isinstance(time.dtype, pl.Date | pl.Datetime):
-        raise BrandChoiceError("This needs each occasion's date or week number. Read the data with `time`.")
-    local = time.dt.replace_time_zone(None) if isinstance(time.dtype, pl.Datetime) else time
-    return local.dt.epoch("s").to_numpy() / 86_400

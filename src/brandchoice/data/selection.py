@@ -53,16 +53,27 @@ def _select(panel: "Panel", households: Index, household_start: Index, occasions
     def part(values: NDArray[Any] | None) -> NDArray[Any] | None:
         return None if values is None else values[occasions]
 
-    panel = _take_offers(panel, *rows_of(panel.offer_start, occasions))
+    shelves, shelf = (
+        (occasions, None) if panel.shelf is None else np.unique(panel.shelf[occasions], return_inverse=True)
+    )
+    panel = on_shelves(panel, shelves, shelf)
     return replace(
         panel,
         households=panel.households.gather(households),
         household_start=household_start,
         choice=part(panel.choice),
         weight=part(panel.weight),
+        units=part(panel.units),
+        spend=part(panel.spend),
         occasions=take(panel.occasions, occasions),
         origin=replace(panel.origin, occasion_row=part(panel.origin.occasion_row)),
     )
+
+
+def on_shelves(panel: "Panel", shelves: Index, shelf: Index | None) -> "Panel":
+    """With only these runs of offers. `shelf` says which each occasion has; None, that they are in its
+    order."""
+    return replace(_take_offers(panel, *rows_of(panel.offer_start, shelves)), shelf=shelf)
 
 
 def _take_offers(panel: "Panel", offers: Index, offer_start: Index) -> "Panel":
@@ -115,7 +126,7 @@ def with_alternatives(panel: "Panel", names: Iterable[object]) -> "Panel":
         alternatives=listed,
         base=listed[max(positions([panel.base], listed)[0], 0)],
         offer_alternative=new.astype(np.uint16)[panel.offer_alternative],
-        choice=None if panel.choice is None else new.astype(np.int32)[panel.choice],
+        choice=None if panel.choice is None else np.append(new, -1).astype(np.int32)[panel.choice],
         attributes=rows_for(panel.attributes, positions(listed, panel.alternatives)),
     )
     if (np.diff(new[new >= 0]) > 0).all():

@@ -12,10 +12,10 @@ from brandchoice.data.arrays import owners
 from brandchoice.data.columns.column import is_missing
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.data.selection import chosen_offers
+from brandchoice.data.trips import unshared
 from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike, atomic_output
 
-FORMAT_VERSION = 1
 _KEY = "brandchoice"
 
 
@@ -36,6 +36,7 @@ def long_roles(panel: Panel) -> Roles:
 
 
 def to_frame(panel: Panel) -> pl.DataFrame:
+    panel = unshared(panel)
     roles, occasion = long_roles(panel), owners(panel.offer_start)
     household = owners(panel.household_start)
     keys = {roles.household: panel.households.gather(household)}
@@ -50,6 +51,9 @@ def to_frame(panel: Panel) -> pl.DataFrame:
     columns[str(roles.alternative)] = pl.Series(panel.alternatives).gather(panel.offer_alternative)
     if panel.choice is not None:
         columns[roles.choice or _unused("choice", columns)] = pl.Series(chosen_offers(panel).astype(np.int8))
+    for role, amounts in ((roles.units, panel.units), (roles.spend, panel.spend)):
+        if role and amounts is not None:  # on the chosen row alone, so that the column adds up
+            columns[role] = pl.Series(amounts[occasion] * chosen_offers(panel))
     frame = pl.DataFrame(columns | panel.offers.to_dict())
     # A text file's `NA` would be a name once it stood in a frame.
     text = [c for c in frame.get_columns() if c.dtype == pl.String and c.name not in roles.columns]
@@ -60,8 +64,26 @@ class _Version(msgspec.Struct):
     version: int
 
 
+class _Roles(msgspec.Struct):
+    household: str
+    choice: str | None
+    occasion: str | None = None
+    alternative: str | None = None
+    time: str | None = None
+    available: str | None = None
+    weight: str | None = None
+
+
+class _TripRoles(_Roles):
+    units: str | None = None
+    timestamp: str | None = None
+    spend: str | None = None
+
+
 class _Description(_Version):
-    roles: Roles
+    """Format version 1. Users hold these files, so nothing here may change."""
+
+    roles: _Roles
     alternatives: tuple[str, ...]
     base: str
     attributes: dict[str, list[str | int | float | bool | None]] | None
@@ -70,16 +92,27 @@ class _Description(_Version):
     steps: tuple[tuple[str, Annotated[int, msgspec.Meta(ge=0, le=2**62)]], ...]
 
 
+class _TripDescription(_Description):
+    """Version 2, which is written only where version 1 lacks a role."""
+
+    roles: _TripRoles
+
+
+_FORMATS: dict[int, Any] = {1: _Description, 2: _TripDescription}
+
+
 def save(panel: Panel, path: PathLike) -> None:
     attributes = panel.attributes.to_dict(as_series=False)
     key = _unused("alternative", attributes)
-    description = _Description(
-        FORMAT_VERSION,
-        long_roles(panel),
+    roles = long_roles(panel)
+    version = 2 if roles.units or roles.timestamp else 1
+    description = _FORMATS[version](
+        version,
+        msgspec.convert(asdict(roles), _TripRoles if version == 2 else _Roles),
         panel.alternatives,
         panel.base,
         {key: list(panel.alternatives), **attributes} if attributes else None,
-        panel.origin.decimal,  # type: ignore[arg-type]
+        panel.origin.decimal,
         panel.origin.invented_occasions or not panel.roles.occasion,
         panel.steps,
     )
@@ -93,11 +126,11 @@ def declarations(metadata: dict[str, str]) -> dict[str, Any]:
         return {}
     damaged = BrandChoiceError("Its description of the panel is damaged. Save the panel again.")
     try:
-        if (version := msgspec.json.decode(metadata[_KEY], type=_Version).version) != FORMAT_VERSION:
+        if (version := msgspec.json.decode(metadata[_KEY], type=_Version).version) not in _FORMATS:
             raise BrandChoiceError(f"It has format version {version}. Upgrade brandchoice.")
-        description = msgspec.json.decode(metadata[_KEY], type=_Description)
+        description = msgspec.json.decode(metadata[_KEY], type=_FORMATS[version])
     except (msgspec.DecodeError, RecursionError) as error:
         raise damaged from error
     if description.base not in description.alternatives:
         raise damaged
-    return msgspec.structs.asdict(description) | {"roles": asdict(description.roles)}
+    return msgspec.structs.asdict(description) | {"roles": msgspec.structs.asdict(description.roles)}

@@ -39,3 +39,7 @@ def streams_of(ids: pl.Series) -> Index:
             .to_numpy()
         )
     return (stirred(stirred(stirred(key + _MIX), repeats)) >> np.uint64(1)).astype(np.int64)
+
+
+def streams_of_copies(streams: NDArray[Any], copy: NDArray[Any]) -> Index:
+    return stirred(streams.astype(np.uint64), copy.astype(np.uint64)).astype(np.int64)

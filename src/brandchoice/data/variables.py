@@ -108,6 +108,10 @@ def _find(panel: Panel, name: str) -> str:
             f"`{name}` is the choice itself, so it can't explain the choice. "
             "For earlier choices use `last()` or `loyalty()`."
         )
+    if fold(name) in {fold(column) for column in (roles.units, roles.spend) if column}:
+        raise BrandChoiceError(
+            f"`{name}` is what was bought, so it can't explain that. For earlier units use `stock()`."
+        )
     for role in ("household", "available", "weight"):
         if (column := getattr(roles, role)) and fold(name) == fold(column):
             raise BrandChoiceError(
@@ -122,6 +126,8 @@ def _locator(panel: Panel, name: str, grain: Grain) -> Callable[[int], str]:
 
     def where(i: int) -> str:
         occasion = int(owner(panel.offer_start, i)) if grain == "offer" else i
+        if grain == "offer" and panel.shelf is not None:
+            occasion = int(np.argmax(panel.shelf == occasion))
         if origin.occasion_row is None:
             brand = f", `{panel.alternatives[panel.offer_alternative[i]]}`" if grain == "offer" else ""
             return f"Column `{name}`, {panel.place(occasion)}{brand}"

@@ -1,18 +1,22 @@
 """What a scenario changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.data.names import match
-from brandchoice.errors import BrandChoiceError
+from brandchoice.data.arrays import owners
+from brandchoice.data.names import fold, match
+from brandchoice.data.panel import Variable
+from brandchoice.errors import BrandChoiceError, listing
+from brandchoice.execution.households import Households
 from brandchoice.options import finite_number, names_of, settle, whole_number
 from brandchoice.simulation.market import Market
 from brandchoice.simulation.shelves import Shelves
+from brandchoice.terms.grid import Sample
 
 AVAILABLE = "available"
 
@@ -28,6 +32,7 @@ class Change:
         add: What is added to the old value.
         scale: What the old value is multiplied by.
         periods: The first and the last, counted from 1. By default the change lasts.
+        where: Limits it to some occasions, as in {"store": [367, 406]}. A key is a column, or "household".
 
     Example:
         >>> bc.Change("price", "nabisco", scale=0.8, periods=(1, 4))
@@ -39,6 +44,7 @@ class Change:
     add: float | None = None
     scale: float | None = None
     periods: tuple[int, int] | None = None
+    where: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         given = {
@@ -58,6 +64,17 @@ class Change:
             whole_number(
                 "the last period", self.periods[1], whole_number("the first period", self.periods[0], 1)
             )
+        if self.where is not None:
+            if not isinstance(self.where, Mapping):
+                raise BrandChoiceError(
+                    '`where` must map columns to their values, such as {"store": [367, 406]}.'
+                )
+            settle(
+                self,
+                where={
+                    str(name): names_of(f"where[{name!r}]", values) for name, values in self.where.items()
+                },
+            )
         settle(self, brands=names_of("brands", self.brands), **given)
 
     def _applied(self, values: Floats) -> Floats | float:
@@ -70,11 +87,6 @@ class Change:
 
 def outcomes(market: Market, *alternatives: Sequence[Change]) -> Floats:
     """As for `Market.run`, under each list of changes."""
-    for change in chain(*alternatives):
-        if change.periods and change.periods[0] > market.horizon.periods:
-            raise BrandChoiceError(
-                f"A change starts in period {change.periods[0]}, but there are only {market.horizon.periods}."
-            )
     return market.run(*(partial(changed, changes) for changes in alternatives))
 
 
@@ -89,13 +101,19 @@ def changed(changes: Sequence[Change], shelves: Shelves) -> Shelves:
         listed[[design.find_alternative(brand) for brand in change.brands]] = True
         first, last = change.periods or (1, np.inf)
         where = listed.take(grid.alternative) & ((period >= first) & (period <= last))
+        for name, values in (change.where or {}).items():
+            labels, codes = _labels(grid.sample, name)
+            where &= np.isin(labels, list(map(fold, values)))[grid.values(codes)]
         if change.column == AVAILABLE:
             offered = offered & ~where
         else:
-            name = match(change.column, design.columns) or change.column
+            name = (
+                match(change.column, [name for each in shelves.designs for name in each.columns])
+                or change.column
+            )
             before = edits[name] if name in edits else grid.current(name)
             edits[name] = np.where(where, change._applied(before), before)
-    if not offered.any(axis=0).all():
+    if not offered.any(axis=0).all() and not grid.sample.panel.is_trips:
         raise BrandChoiceError("These changes leave some households with nothing to buy.")
     price = shelves.price
     if price in edits and (negative := offered & (edits[price] < np.minimum(grid.current(price), 0))).any():
@@ -113,3 +131,35 @@ def check_changes(changes: object) -> Sequence[Change]:
             'Give changes such as bc.Change("price", "nabisco", scale=0.9, periods=(1, 4)).'
         )
     return listed
+
+
+def columns_limited(changes: Sequence[Change]) -> list[str]:
+    return [name for change in changes for name in change.where or ()]
+
+
+def check_reach(changes: Sequence[Change], periods: int, samples: Households) -> None:
+    """Each change must start in time, and each value in its `where` must be in the data."""
+    for change in changes:
+        if change.periods and change.periods[0] > periods:
+            raise BrandChoiceError(
+                f"A change starts in period {change.periods[0]}, but there are only {periods}."
+            )
+        for name, values in (change.where or {}).items():
+            found = set(samples.sum(partial(_found, name, values)))
+            if missing := [value for value in values if fold(value) not in found]:
+                raise BrandChoiceError(
+                    f"A change is for `{name}` {listing(missing)}, which the data doesn't have."
+                )
+
+
+def _found(name: str, values: Sequence[str], sample: Sample) -> list[str]:
+    return list(set(map(fold, values)).intersection(_labels(sample, name)[0]))
+
+
+def _labels(sample: Sample, name: str) -> tuple[list[str], Variable]:
+    panel = sample.panel
+    if match(name, [panel.roles.household, "household"]) and not match(name, panel.variable_names):
+        codes = Variable(name, "occasion", owners(panel.household_start).astype(np.int32))
+        return list(map(fold, panel.households.to_list())), codes
+    codes = sample.variable(name, category=True)
+    return list(map(fold, codes.levels or ())), codes

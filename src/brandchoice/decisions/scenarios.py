@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,14 @@ import polars as pl
 
 from brandchoice.applying.lookup import data_of, model_column, unit_costs
 from brandchoice.arrays import Floats
-from brandchoice.decisions.changes import AVAILABLE, Change, check_changes, outcomes
+from brandchoice.decisions.changes import (
+    AVAILABLE,
+    Change,
+    check_changes,
+    check_reach,
+    columns_limited,
+    outcomes,
+)
 from brandchoice.decisions.tastes import Basis, basis_of
 from brandchoice.display.result import Block, Result
 from brandchoice.errors import BrandChoiceError
@@ -47,20 +55,32 @@ class Scenario(Result):
         blocks: list[Block] = [
             f"Over {self.periods['period'].max()!s} periods, with 95% intervals for the change:"
         ]
-        for measure in ("share", "revenue", "profit"):
-            labels = {
-                "_base": f"{measure} without",
-                "": "with",
-                "_change": "change",
-                "_change_low": "from",
-                "_change_high": "to",
-                "_as_fitted": "as fitted",
-            }
-            if names := {
-                measure + end: label for end, label in labels.items() if measure + end in self.totals
-            }:
-                blocks.append(self.totals.select("alternative", *names).drop_nulls().rename(names))
-        return [*blocks, *under_each(self.by_maximum), *self.notes]
+        return [
+            *blocks,
+            *measure_blocks(self.totals, ("share", "revenue", "profit")),
+            *under_each(self.by_maximum),
+            *self.notes,
+        ]
+
+
+def measure_blocks(totals: pl.DataFrame, measures: Sequence[str]) -> list[Block]:
+    """A table for each measure that there is."""
+    ends = {
+        "": "with",
+        "_change": "change",
+        "_change_low": "from",
+        "_change_high": "to",
+        "_as_fitted": "as fitted",
+    }
+    blocks: list[Block] = []
+    for measure in filter(totals.columns.__contains__, measures):
+        names = {
+            measure + end: label
+            for end, label in ({"_base": f"{measure} without"} | ends).items()
+            if measure + end in totals
+        }
+        blocks.append(totals.select("alternative", *names).drop_nulls().rename(names))
+    return blocks
 
 
 def under_each(table: pl.DataFrame | None) -> list[Block]:
@@ -108,7 +128,10 @@ def scenario(
         if change.column != AVAILABLE:
             model_column(fit, change.column)
     cost = None if costs is None else unit_costs(fit, costs)
-    with horizon_of(fit, panel, workers, periods, shelves, paths, seed, price) as horizon:
+    with horizon_of(
+        fit, panel, workers, periods, shelves, paths, seed, price, columns_limited(changes)
+    ) as horizon:
+        check_reach(changes, horizon.periods, horizon.application.settings.each(attrgetter("sample")))
         if horizon.price is None and (costs is not None or price != "price"):
             raise BrandChoiceError(f"There is no column `{price}`. Name the price column with `price`.")
         return _scenario(horizon, basis_of(fit, panel, tastes, workers), changes, cost)
@@ -133,12 +156,14 @@ def _scenario(horizon: Horizon, basis: Basis, changes: Sequence[Change], cost: F
     steps = pl.DataFrame({"period": range(1, over_time["share"].shape[1] + 1)})
 
     def summary(model: Estimate) -> pl.DataFrame:
-        table = _table(names, as_fitted[1] if model.rank == fit.rank else measured(Basis(model))[1])
+        table = measures_table(names, as_fitted[1] if model.rank == fit.rank else measured(Basis(model))[1])
         return table.select("alternative", pl.selectors.ends_with("_change"))
 
     return Scenario(
-        _table(steps.join(names, how="cross", maintain_order="left_right"), over_time, spreads[0], beside[0]),
-        _table(names, totals, spreads[1], beside[1]),
+        measures_table(
+            steps.join(names, how="cross", maintain_order="left_right"), over_time, spreads[0], beside[0]
+        ),
+        measures_table(names, totals, spreads[1], beside[1]),
         under_each_maximum(fit, summary),
         basis.notes,
     )
@@ -162,7 +187,7 @@ def _measures(units: Floats, revenue: Floats | None, cost: Floats | None) -> dic
     return measures
 
 
-def _table(
+def measures_table(
     keys: pl.DataFrame,
     measures: dict[str, Floats],
     draws: dict[str, Floats] | None = None,

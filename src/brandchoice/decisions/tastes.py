@@ -22,7 +22,7 @@ from brandchoice.simulation.market import Horizon, Market
 from brandchoice.terms.history.loyalty import with_options
 from brandchoice.terms.parameters import CONSTANTS
 
-MOST_BRANDS = 25
+MOST_RANDOM_CONSTANTS = 25
 MOST_WORK = 10_000_000  # purchases times the square of the coefficients; past it, households are sampled
 FEWEST_PURCHASES = 5_000  # of a sample, and of other data that stands in for a larger fit's own
 
@@ -107,9 +107,9 @@ def _tried(fit: Estimate, panel: Data | None, workers: Workers) -> Refit:
 
 def _specification(fit: Estimate) -> Specification:
     specification, old = fit.specification, fit.specification.model
-    if len(fit.alternatives) > MOST_BRANDS:
+    if len(fit.alternatives) > MOST_RANDOM_CONSTANTS:
         raise BrandChoiceError(
-            f"A refit with random brand constants is made for at most {MOST_BRANDS} alternatives."
+            f"A refit with random brand constants is made for at most {MOST_RANDOM_CONSTANTS} alternatives."
         )
     if fit.nests:
         raise BrandChoiceError("A nested logit can't have random brand constants.")

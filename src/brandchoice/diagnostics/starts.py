@@ -36,7 +36,7 @@ def compare_starts(panel: Data, formula: str, **options: Unpack[FitOptions]) -> 
     if not calls_to("loyalty", parse(formula)):
         raise BrandChoiceError("Comparing starts needs a formula with a `loyalty()` term.")
     if isinstance(panel, Panel) and not options.get("warmup") and options.get("period") is None:
-        options["warmup"] = int(np.clip(np.median(np.diff(panel.household_start)) // 4, 1, 5))
+        options["warmup"] = int(np.clip(np.median(np.diff(panel.purchases.household_start)) // 4, 1, 5))
     rows, failures = [], []
     for start, gamma_pre in VARIANTS:
         row: dict[str, Any] = {"start": start, "gamma_pre": "same" if gamma_pre is None else str(gamma_pre)}

@@ -52,6 +52,7 @@ def test_state_dependence(
         panel, specification = source, Specification(formula or "", **settings)
     if not isinstance(panel, Panel):
         raise BrandChoiceError("Give a fit, or a panel from `bc.read` and a formula.")
+    panel = panel.purchases
     if all(isinstance(term, InitialShare) for term in specification.terms.history):
         raise BrandChoiceError(
             "The test needs a term that depends on the order, such as `loyalty()` or `last()`."

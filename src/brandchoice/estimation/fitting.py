@@ -16,7 +16,7 @@ from brandchoice.estimation.covariance import FEWEST_CLUSTERS
 from brandchoice.estimation.estimate import Curve, Estimate
 from brandchoice.estimation.maxima import design_effect, examine
 from brandchoice.estimation.null import log_shares, null_log_likelihood
-from brandchoice.estimation.opening import View, open_samples, problem_on
+from brandchoice.estimation.opening import View, choices_in, open_samples, problem_on
 from brandchoice.estimation.optimiser import Problem, newton_point
 from brandchoice.estimation.proof import branching
 from brandchoice.estimation.search.intervals import DROP, profile_interval
@@ -32,7 +32,7 @@ from brandchoice.models.model import Model
 from brandchoice.options import flag
 from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
-from brandchoice.terms.grid import Sample
+from brandchoice.terms.grid import Sample, nothing_to_model
 
 ROUNDING = 1e-9  # relative, between two sums of the same log-likelihood
 
@@ -72,11 +72,15 @@ def fit_specification(
 ) -> Estimate:
     with open_samples(data, specification, workers, view) as samples:
         on_disk = [partial(_footprint, specification)] * isinstance(data, Dataset)
-        survey, *footprint = samples.totals([specification.survey, *on_disk])
-        found = estimate(
+        if not (found := samples.totals([specification.survey, *on_disk])):
+            raise nothing_to_model()
+        survey, *footprint = found
+        fitted = estimate(
             problem_on(samples, specification.likelihood(survey)), specification, data.roles, prove
         )
-    return replace(found, panel=data, inputs=data.inputs, kept_footprint=next(iter(footprint), None))
+    return replace(
+        fitted, panel=choices_in(data), inputs=data.inputs, kept_footprint=next(iter(footprint), None)
+    )
 
 
 def _footprint(specification: Specification, sample: Sample) -> Footprint:

@@ -129,9 +129,11 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
 
 
 def _idle(parameters: Parameters, theta: Floats, evaluation: Evaluation) -> Bools:
-    """Spreads at zero, what does nothing without them, and nuisances that the data say nothing about."""
+    """Spreads at zero, what does nothing without them, the smoothing constant of a term whose coefficient is
+    zero, and nuisances that the data say nothing about."""
     zero = parameters.spreads & (theta == 0)
     idle = zero | (zero.any() & (theta == 0) & (np.abs(evaluation.gradient) == 0))
+    idle[parameters.smoothing] |= np.diag(evaluation.hessian)[parameters.smoothing] == 0
     if (parameters.nuisances & parameters.free).any():
         moving = parameters.free & ~parameters.on_bound(theta) & ~idle
         idle |= parameters.nuisances & np.isin(

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from brandchoice.data.panel import Panel
+from brandchoice.data.trips import purchases_if_any
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.optimiser import Problem
 from brandchoice.estimation.specification import Specification
@@ -36,16 +37,24 @@ def open_samples(
 ) -> AbstractContextManager[Households]:
     if not isinstance(data, Panel | Dataset):
         raise BrandChoiceError("Give a panel, as made by `bc.read(data, household=..., choice=...)`.")
+    data = choices_in(data)
     if not has_choices(data):
         raise BrandChoiceError("This panel has no choices to fit. Name the `choice` column when you read it.")
     return hold([data], specification.variables, workers, partial(_sample, specification, view))
+
+
+def choices_in(data: Data) -> Data:
+    """Of trips in memory, the purchases. Those on disk are picked out group by group."""
+    return data.purchases if isinstance(data, Panel) else data
 
 
 def has_choices(data: Data) -> bool:
     return data.choice is not None if isinstance(data, Panel) else data.roles.choice is not None
 
 
-def _sample(specification: Specification, view: View | None, panel: Panel) -> Sample | None:
+def _sample(specification: Specification, view: View | None, given: Panel) -> Sample | None:
+    if (panel := purchases_if_any(given)) is None:
+        return None
     if specification.warmup or specification.has_history:
         panel.require_order()
     seen = panel if view is None else view(panel)

@@ -106,7 +106,7 @@ class Cluster:
         self.token = uuid.uuid4().hex
         self.homes = self._workers()
         if isinstance(lead := sources[0], Panel):
-            ends = lead.offer_start[lead.household_start]
+            ends = lead.household_start
             self.cuts = np.unique(np.searchsorted(ends, np.linspace(0, ends[-1], len(self.homes) + 1)))
             self.homes = self.homes[: len(self.cuts) - 1]
 

@@ -13,8 +13,8 @@ from brandchoice.kernels.nests import nest_utilities
 from brandchoice.kernels.smoothing import step
 from brandchoice.kernels.unseen import add_past, start_past
 
-# What feeds a filter.
-CHOICES, PRICES, UNITS, TRIPS, NOTHING = range(5)
+# What feeds a filter. VALUE marks the term that is worked out from the utilities.
+CHOICES, PRICES, UNITS, TRIPS, NOTHING, VALUE = range(6)
 
 
 class Offers(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.hashing import uniforms
 
-CHOOSING, TASTES, POSTERIOR, SHELVES, SAMPLING = range(5)
+CHOOSING, TASTES, POSTERIOR, SHELVES, NEEDS = range(5)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from numba import uint64
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
+from brandchoice.kernels.elementary import exp, log
 
 TILE = 40  # occasions
 
@@ -146,3 +147,42 @@ def reference_gaps(
                     out[1, j, i] = scale * slope
                     out[2, j, i] = scale * curve
             i += written
+
+
+@kernel
+def stock_levels(
+    units: Floats,
+    reach: Floats,
+    begin: Ints,
+    first: Ints,
+    end: Ints,
+    gamma: float,
+    final: Floats,
+    out: Floats,
+) -> None:
+    """out (3, n): log(1 + S) with its derivative and half its second derivative by γ. S is the units (m)
+    bought before, of which exp(-(1 - γ) reach) outlasts the gap before each occasion. final (H) is S after
+    the last.
+    """
+    kept = np.empty(len(units))
+    for t in range(len(units)):
+        kept[t] = exp((gamma - 1.0) * reach[t])
+    i = 0
+    for h in range(len(begin)):
+        stock, slope, curve = 0.0, 0.0, 0.0
+        for t in range(begin[h], end[h]):
+            a, left = reach[t], kept[t] if stock > 1e-100 else 0.0
+            stock, slope, curve = (
+                left * stock,
+                left * (slope + a * stock),
+                left * (curve + a * (2.0 * slope + a * stock)),
+            )
+            if t >= first[h]:
+                out[0, i], out[1, i], out[2, i] = stock, slope, curve
+                i += 1
+            stock += units[t]
+        final[h] = stock
+    for i in range(out.shape[1]):
+        share = 1.0 / (1.0 + out[0, i])
+        out[0, i], out[1, i] = log(1.0 + out[0, i]), out[1, i] * share
+        out[2, i] = 0.5 * (out[2, i] * share - out[1, i] ** 2)

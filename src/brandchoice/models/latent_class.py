@@ -228,6 +228,9 @@ class LatentClassLogit(Mixture):
         chosen = ((places + same * lanes / len(lanes)) % 1 >= below[:, :-1]).sum(axis=1)
         return thetas[self.index][chosen, :, lanes].transpose(0, 2, 1)
 
+    def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
+        return theta[self.index].T[None], self.class_probabilities(theta, evidence)
+
     def class_probabilities(self, theta: Floats, evidence: Evidence) -> Floats:
         """(H, S)."""
         probabilities = np.exp(self._log_prior(theta, evidence.traits)).T

@@ -1,7 +1,7 @@
 """The seam between models and estimation: a log-likelihood that is a sum over chunks of households."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -144,9 +144,9 @@ class Likelihood(ABC):
     def report(self, theta: np.ndarray) -> Named:
         """The coefficients as users know them. θ is (P, ...) and may be complex, for derivatives."""
 
-    @abstractmethod
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
-        """`conditional` weights them by what each household's earlier choices say about it."""
+        """Of a choice. `conditional` weights them by what each household's earlier choices say about it."""
+        raise NotImplementedError
 
     @property
     def meanings(self) -> dict[str, Parameter]:
@@ -176,6 +176,15 @@ class Likelihood(ABC):
         """For θ (P, R) on each of R paths, a draw of the design's θ for each household (H, P', R), or
         (1, P', R) for all. Paths with different θ get the same luck."""
         return thetas[None, : len(self.design.parameters)]
+
+    def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
+        """A few values of the design's θ (H or 1, P', R) for each household, and their probabilities (H, R).
+        Unlike draws, they move smoothly with θ."""
+        return theta[None, : len(self.design.parameters), None], np.ones((len(evidence.traits), 1))
+
+    def around(self, theta: Floats, details: Mapping[str, float]) -> "Likelihood":
+        """The version that gives the derivatives at a maximum with these details."""
+        return self
 
     def nests(self, thetas: Floats) -> tuple[Ints, Floats]:
         """Each alternative's nest (J + 1), or a number past the last for none, and λ (nests, R)."""

@@ -24,16 +24,7 @@ class Mixture(Likelihood):
 
     def pack(self, grid: Grid) -> Chunk:
         chunk = self.design.pack(grid, trait_values(self.traits, self.design, grid))
-        varies = (
-            (chunk.weight != chunk.per_occasion(chunk.household_weight)) & grid.scored & grid.after_warmup
-        )
-        if varies.any():
-            panel = grid.sample.panel
-            occasion = int(grid.modelled(grid.occasion)[varies.argmax()])
-            raise BrandChoiceError(
-                f"The weights in `{panel.roles.weight}` vary within a household (see "
-                f"{panel.place(occasion)}). This model weights whole households, so give each one weight."
-            )
+        refuse_uneven_weights(grid, chunk)
         return chunk
 
     def evidence(self, grid: Grid, conditional: bool) -> Evidence:
@@ -56,6 +47,17 @@ class Mixture(Likelihood):
     @abstractmethod
     def posterior(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
         """Values of the design's θ (H, P', R) and their probabilities (H, R), given the choices."""
+
+
+def refuse_uneven_weights(grid: Grid, chunk: Chunk) -> None:
+    varies = (chunk.weight != chunk.per_occasion(chunk.household_weight)) & grid.scored & grid.after_warmup
+    if varies.any():
+        panel = grid.sample.panel
+        occasion = int(grid.modelled(grid.occasion)[varies.argmax()])
+        raise BrandChoiceError(
+            f"The weights in `{panel.roles.weight}` vary within a household (see "
+            f"{panel.place(occasion)}). This model weights whole households, so give each one weight."
+        )
 
 
 def draw_from(probabilities: Floats, lanes: int, offsets: Floats) -> np.ndarray:

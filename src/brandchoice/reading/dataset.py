@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from brandchoice.data.alternatives import brands_in, declared_alternatives, refuse_slips
-from brandchoice.data.columns.column import Column
+from brandchoice.data.columns.column import BLANK, Column, is_missing
 from brandchoice.data.columns.numbers import flags
 from brandchoice.data.names import label, match, natural_key
 from brandchoice.data.panel import Roles
@@ -86,6 +86,9 @@ def scan(
     time: str | None = None,
     available: str | None = None,
     weight: str | None = None,
+    units: str | None = None,
+    timestamp: str | None = None,
+    spend: str | None = None,
     attributes: object = None,
     alternatives: Iterable[object] | Mapping[object, object] | None = None,
     date_format: str | None = None,
@@ -99,6 +102,7 @@ def scan(
         memory: The most to use in each process, such as "2GB": by default a quarter of the machine's.
             What doesn't fit goes to a temporary file.
         household, choice, occasion, alternative, time, available, weight: The columns, as for `read`.
+        units, timestamp, spend: Those of trips, as for `read`.
         attributes, alternatives, date_format, decimal, like: As for `read`.
 
     Example:
@@ -108,7 +112,9 @@ def scan(
     refuse_forked()
     budget, files = _bytes(memory), ParquetFiles.at(Path(source).expanduser())
     options = {"attributes": attributes, "date_format": date_format, "decimal": decimal}
-    stated = stated_roles(household, choice, occasion, alternative, time, available, weight)
+    stated = stated_roles(
+        household, choice, occasion, alternative, time, available, weight, units, timestamp, spend
+    )
     columns = files.schema.names()
     roles = roles_given(columns, stated, files.declared, like)
     if not sum(files.rows) or any(name != label(name) for name in roles.columns):
@@ -122,9 +128,12 @@ def scan(
     for where in files.slices(rows_at_once(budget / 2, 3)):
         rows = files.read(*where, [roles.household, *named])
         ids.append(household_ids(rows.to_series().gather_every(stride), files, where[0]))
-        if named:
+        if named and not (roles.units and is_missing(rows[named[0]], BLANK).all()):
             brands = pl.concat([brands, rows.select(named).unique()]).unique()
-            found = _brands(brands, files.paths[where[0]])
+            found = _brands(
+                brands.filter(~is_missing(brands[:, 0], BLANK)) if roles.units else brands,
+                files.paths[where[0]],
+            )
     if isinstance(alternatives, Mapping):
         options["alternatives"] = alternatives
     if alternatives is not None:

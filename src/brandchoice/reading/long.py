@@ -138,16 +138,25 @@ def _choices(panel: Panel, column: Column, available: Mask | None) -> NDArray[np
         fix = f"`{column.values.name}` must mark exactly one of each occasion's rows."
         several = f"{fix} Give each purchase its own `occasion`."
         refuse_occasions(panel, np.flatnonzero(counts > 1), "more than one choice", several)
-        none = f"{fix} Add the chosen row, or a no-purchase alternative, or remove the occasion."
-        refuse_occasions(panel, np.flatnonzero(counts == 0), "no choice", none)
+        none = f"{fix} Add the chosen row, or remove the occasion. If these are shopping trips, pass `units`."
+        refuse_occasions(
+            panel, np.flatnonzero((counts == 0) & (panel.roles.units is None)), "no choice", none
+        )
+        choice = np.full(panel.n_occasions, -1, np.int32)
+        choice[counts > 0] = panel.offer_alternative[chosen]
+        return choice
     return panel.offer_alternative[chosen].astype(np.int32)
 
 
 def _chosen_offers(panel: Panel, column: Column, available: Mask | None) -> Index:
     # The cell of a brand that wasn't on offer may be empty.
     offers = None if available is None else np.flatnonzero(available | ~is_missing(column.values))
+    if panel.roles.units:  # and so may those of a trip with no purchase
+        offers = np.flatnonzero(~is_missing(column.values, column.missing))
+        if not len(offers):
+            return offers
     filled = column.take(offers)
-    if _repeats_a_name(panel, column):
+    if _repeats_a_name(panel, column, 0 if offers is None else int(owner(panel.offer_start, offers[0]))):
         codes, names = brands_in(filled)
         named = np.array(positions(names, panel.alternatives))[codes]
         filled.refuse(named < 0, "isn't one of the alternatives. Correct it, or add that brand's rows.")
@@ -160,10 +169,10 @@ def _chosen_offers(panel: Panel, column: Column, available: Mask | None) -> Inde
     return chosen if offers is None else offers[chosen]
 
 
-def _repeats_a_name(panel: Panel, column: Column) -> bool:
+def _repeats_a_name(panel: Panel, column: Column, first: int) -> bool:
     """Whether the column holds the chosen brand's name on every row of an occasion, and not a flag."""
-    start = panel.offer_start[: _PROBE + 1]
-    head = column.values.head(int(start[-1]))
+    start = panel.offer_start[first : first + _PROBE + 1]
+    head, start = column.values[int(start[0]) : int(start[-1])], start - start[0]
     if head.dtype == pl.Boolean or head.dtype.is_nested():
         return False
     varies = changes(head)

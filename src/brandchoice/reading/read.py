@@ -5,9 +5,11 @@ from dataclasses import fields, replace
 from itertools import combinations, compress
 from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from brandchoice.data.alternatives import declared_alternatives, refuse_slips
+from brandchoice.data.columns.column import is_missing
 from brandchoice.data.columns.numbers import YES_NO
 from brandchoice.data.names import find, fold, label, match
 from brandchoice.data.panel import Panel, Roles
@@ -19,10 +21,12 @@ from brandchoice.reading.cells.headers import family
 from brandchoice.reading.cells.table import Table
 from brandchoice.reading.formats.sources import load
 from brandchoice.reading.long import read_long
+from brandchoice.reading.trips import as_trips
 from brandchoice.reading.wide import read_wide
 
 ROLE_NAMES = tuple(role.name for role in fields(Roles))
-_MAY_SHARE_A_COLUMN = ({"occasion", "time"}, {"household", "occasion"})
+_MAY_SHARE_A_COLUMN = ({"occasion", "time"}, {"household", "occasion"}, {"occasion", "timestamp"})
+_OUTCOMES = ("choice", "units", "spend", "timestamp")  # which data to predict on may lack
 
 
 class Fitted(Protocol):
@@ -44,6 +48,9 @@ def read(
     time: str | None = None,
     available: str | None = None,
     weight: str | None = None,
+    units: str | None = None,
+    timestamp: str | None = None,
+    spend: str | None = None,
     attributes: object = None,
     alternatives: Iterable[object] | Mapping[object, object] | None = None,
     date_format: str | None = None,
@@ -64,6 +71,9 @@ def read(
         time: A date or a week number. It orders purchases before `occasion` does.
         available: A flag that is 0 where a brand wasn't on offer. In wide data, the columns' common stem.
         weight: The column of occasion weights.
+        units: The number bought. Giving it makes each occasion a shopping trip, and 0 goes with no choice.
+        timestamp: The moment of each trip, where `time` is only its week.
+        spend: What each trip paid for its units, to check a forecast's revenue against.
         attributes: A path, frame or dict of columns with one row per alternative.
         alternatives: The alternatives in order, the base first. By default, in natural order of name. A dict
             also gives the name of each code that the data uses for them.
@@ -81,7 +91,9 @@ def read(
         raise BrandChoiceError(f'`decimal` must be "." or ",", not {decimal!r}.')
     if date_format is not None and not (isinstance(date_format, str) and (time or occasion or like)):
         raise BrandChoiceError('`date_format` is text such as "%d/%m/%Y", and needs `time`, the date column.')
-    stated = stated_roles(household, choice, occasion, alternative, time, available, weight)
+    stated = stated_roles(
+        household, choice, occasion, alternative, time, available, weight, units, timestamp, spend
+    )
     likely = _usual_roles(like, stated) | {role: name for role, name in stated.items() if name}
     ids = ("household", "alternative" if "alternative" in likely else "choice", "time" if date_format else "")
     table = load(
@@ -96,6 +108,7 @@ def read(
         order = like.alternatives  # with no choices to go by, they would be guessed from the header
     listed = None if order is None else declared_alternatives(order)
     panel = (read_long if roles.alternative else read_wide)(table, roles, listed, date_format)
+    panel = as_trips(panel, table, date_format) if roles.units or roles.timestamp or roles.spend else panel
     if not listed:
         refuse_slips(panel.alternatives)
     if roles.available and not listed:
@@ -139,11 +152,14 @@ def _with_names(table: Table, roles: Roles, names: Mapping[object, object]) -> T
     """The codes of brands as their names: in the choice, unless that is a flag, and in `alternative`."""
     frame, spelt = table.frame, {fold(code): label(name) for code, name in names.items()}
     for name in filter(lambda each: each in frame.columns, (roles.alternative, roles.choice)):
-        codes, levels = table.column(str(name)).categories()
+        column = table.column(str(name))
+        filled = np.flatnonzero(~is_missing(column.values, column.missing)) if roles.units else None
+        codes, levels = column.take(filled).categories()
         if name == roles.choice and roles.alternative and set(map(fold, levels)) <= {"0", "1", *YES_NO}:
             continue
+        named = pl.Series(name, [spelt.get(fold(each), each) for each in levels]).gather(codes)
         frame = frame.with_columns(
-            pl.Series(name, [spelt.get(fold(each), each) for each in levels]).gather(codes)
+            named if filled is None else named.clear(len(frame)).scatter(filled, named)
         )
     return replace(table, frame=frame)
 
@@ -152,7 +168,7 @@ def _present(columns: list[str], roles: dict[str, str], long: bool) -> dict[str,
     """New data may lack a fit's choice column. In wide data, `available` is part of several names."""
     stocked = not long and any(fold(roles.get("available")) in fold(name) for name in columns)
     for role, name in roles.items():
-        if not (role == "choice" or match(name, columns) or (role == "available" and stocked)):
+        if not (role in _OUTCOMES or match(name, columns) or (role == "available" and stocked)):
             way_out = "" if role == "household" else f', or pass {role}="" to do without it'
             raise BrandChoiceError(
                 f"The fit's data had `{name}` as its `{role}`, but this data has no such column: it has "
@@ -161,7 +177,9 @@ def _present(columns: list[str], roles: dict[str, str], long: bool) -> dict[str,
     return {
         role: name
         for role, name in roles.items()
-        if role != "choice" or match(name, columns) or (not long and family(name, columns))
+        if role not in _OUTCOMES
+        or match(name, columns)
+        or (role == "choice" and not long and family(name, columns))
     }
 
 
@@ -182,6 +200,8 @@ def _roles_in(columns: list[str], named: dict[str, str | None]) -> Roles:
     for (role, name), (other, other_name) in combinations(found.items(), 2):
         if name == other_name and {role, other} not in _MAY_SHARE_A_COLUMN:
             raise BrandChoiceError(f"`{name}` can't be both `{role}` and `{other}`. Name another column.")
+    if "timestamp" in found:
+        found.setdefault("occasion", found["timestamp"])
     return Roles(found.pop("household"), found.pop("choice", None), **({"available": stem} | found))
 
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from brandchoice.data.alternatives import brands_in, check_count, positions, refuse_unseen
 from brandchoice.data.arrays import Index, Mask, bounds, changes, frame_of, take
-from brandchoice.data.columns.column import recode
 from brandchoice.data.columns.numbers import flags
 from brandchoice.data.names import find, natural_key
 from brandchoice.data.panel import Origin, Panel, Roles
@@ -20,6 +19,7 @@ from brandchoice.reading.cells.headers import Headers, expected_column, family, 
 from brandchoice.reading.cells.ordering import Ordering, order_rows
 from brandchoice.reading.cells.table import Table
 from brandchoice.reading.cells.weights import weights
+from brandchoice.reading.trips import chosen_or_none
 
 MAX_WIDE_OFFERS = 500_000_000
 _FEW_ROWS = 20  # below this, two equal halves may be chance
@@ -29,7 +29,7 @@ _MAYBE_LONG = "If the data has a row per occasion and brand, pass `alternative`,
 
 def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_format: str | None) -> Panel:
     if roles.choice and roles.choice not in table.frame.columns:
-        table = _with_choice_from_flags(table, roles.choice)
+        table = _with_choice_from_flags(table, roles.choice, optional=bool(roles.units))
     choice, names, headers = _brands(table, roles, listed)
     n, n_brands = table.frame.height, len(names)
     rows = order_rows(table, roles, None, date_format)
@@ -67,15 +67,17 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
     return panel if available is None else keep_offers(panel, available[order].ravel())
 
 
-def _with_choice_from_flags(table: Table, stem: str) -> Table:
+def _with_choice_from_flags(table: Table, stem: str, optional: bool) -> Table:
     """`bought1`, `bought2` and so on, of which each row has one set, as one column of names."""
     columns = family(stem, table.frame.columns)
     bought = np.column_stack([flags(table.column(name)) for name in columns.values()])
     first = table.column(next(iter(columns.values())))
+    count = bought.sum(axis=1)
     first.refuse(
-        bought.sum(axis=1) != 1, f"is on a row where not exactly one of {listing(columns.values())} is set."
+        count > 1 if optional else count != 1,
+        f"is on a row where not exactly one of {listing(columns.values())} is set.",
     )
-    choice = pl.Series(stem, list(columns)).gather(bought.argmax(axis=1))
+    choice = pl.Series(stem, [*columns, None]).gather(np.where(count, bought.argmax(axis=1), len(columns)))
     return replace(table, frame=table.others(columns.values()).with_columns(choice))
 
 
@@ -100,7 +102,10 @@ def _brands(
     table: Table, roles: Roles, listed: tuple[str, ...] | None
 ) -> tuple[NDArray[Any] | None, tuple[str, ...], Headers]:
     """Each row's choice, all the alternatives, and their columns."""
-    codes, chosen = brands_in(table.column(roles.choice)) if roles.choice else (None, ())
+    read_choices = chosen_or_none if roles.units else brands_in
+    codes, chosen = read_choices(table.column(roles.choice)) if roles.choice else (None, ())
+    if roles.units and roles.choice:
+        _refuse_words_for_nothing(table, roles, codes, chosen)
     headers = parse_headers(tuple(c for c in table.frame.columns if c not in roles.columns), listed or chosen)
     if not (listed or headers.variables):
         _refuse_codes(table, roles, chosen)
@@ -125,7 +130,19 @@ def _brands(
             f"{table.frame.height:,} occasions of {len(names):,} alternatives are over the limit of "
             f"{MAX_WIDE_OFFERS:,} offers for wide data. Use the long layout, with only the brands on offer."
         )
-    return None if codes is None else recode(codes, new), names, headers
+    return None if codes is None else np.array([*new, -1], np.int32)[codes], names, headers
+
+
+def _refuse_words_for_nothing(table: Table, roles: Roles, codes: Any, chosen: tuple[str, ...]) -> None:
+    """A word such as `none` would be taken for a brand that lacks its columns."""
+    units = table.column(str(roles.units))
+    if units.values.dtype.is_numeric() and len(chosen):
+        sold = np.bincount(codes[codes >= 0], units.values.fill_null(0).to_numpy()[codes >= 0] != 0)
+        table.column(str(roles.choice)).refuse(
+            np.append(sold == 0, False)[codes],
+            f"is a choice with no `{roles.units}`. Give the units. For a trip with no purchase, leave it "
+            f"empty.",
+        )
 
 
 def _offered(headers: Headers, names: tuple[str, ...], choice: NDArray[Any] | None) -> list[str]:
@@ -134,7 +151,7 @@ def _offered(headers: Headers, names: tuple[str, ...], choice: NDArray[Any] | No
     if len(seen) < 2 or seen.issuperset(names):
         return list(names)
     if choice is not None:
-        seen.update(names[j] for j in np.flatnonzero(np.bincount(choice)))
+        seen.update(names[j] for j in np.flatnonzero(np.bincount(choice[choice >= 0])))
     return [name for name in names if name in seen]
 
 

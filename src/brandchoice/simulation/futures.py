@@ -8,7 +8,7 @@ import numpy as np
 from brandchoice.applying.census import Census, Lot
 from brandchoice.applying.setting import Setting
 from brandchoice.arrays import Ints
-from brandchoice.data.streams import stirred
+from brandchoice.data.streams import streams_of_copies
 from brandchoice.kernels.luck import SHELVES, Luck
 from brandchoice.terms.grid import Ahead, Grid, batches
 from brandchoice.terms.span import Span
@@ -54,9 +54,7 @@ class StandIns:
     def laid_out(self, setting: Setting, households: Ints, copy: Ints) -> tuple[Grid, Ahead, Ints]:
         """Their past, what lies ahead, and their streams."""
         distinct, households_in_part = np.unique(households, return_inverse=True)
-        streams = stirred(
-            setting.sample.streams[households].astype(np.uint64), copy.astype(np.uint64)
-        ).astype(np.int64)
+        streams = streams_of_copies(setting.sample.streams[households], copy)
         grid = Grid(setting.sample.part(distinct), households_in_part)
         if self.repeats is None:
             return grid, grid.ahead(), streams

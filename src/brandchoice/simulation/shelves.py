@@ -79,6 +79,10 @@ class Shelves:
         return cls(design, remembered, grid, offers, filters, price)
 
     @property
+    def designs(self) -> tuple[Design, ...]:
+        return (self.design,)
+
+    @property
     def n_periods(self) -> int:
         return int(self.offers.period.max(initial=0)) + 1
 

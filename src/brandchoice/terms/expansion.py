@@ -1,13 +1,13 @@
 """A formula's tree to its terms, each a product of factors."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.terms.formula.expressions import FUNCTIONS, Expression
 from brandchoice.terms.formula.syntax import Node, parse
 from brandchoice.terms.history import lags, loyalty, reference
-from brandchoice.terms.history.term import HistoryTerm
+from brandchoice.terms.history.term import Calls, HistoryTerm
 
 MAX_COLUMNS = 1_000
 
@@ -31,8 +31,8 @@ class Formula:
         return list(dict.fromkeys(f for term in self.terms for f in term if isinstance(f, HistoryTerm)))
 
 
-def read_formula(text: str, added: tuple[Term, ...] = ()) -> Formula:
-    terms = tuple(term for term in _distinct([*_terms(parse(text)), *added]) if term)
+def read_formula(text: str, added: tuple[Term, ...] = (), calls: Calls = HISTORY_TERMS) -> Formula:
+    terms = tuple(term for term in _distinct([*_terms(calls, parse(text)), *added]) if term)
     named: dict[str, HistoryTerm] = {}
     for term in terms:
         history = [factor for factor in term if isinstance(factor, HistoryTerm)]
@@ -54,19 +54,21 @@ def check_size(n_columns: int) -> None:
         )
 
 
-def _terms(node: Node) -> list[Term]:
+def _terms(calls: Calls, node: Node) -> list[Term]:
     if node.kind == "+":
-        return reduce(_add, node.children, [])
+        return reduce(partial(_add, calls), node.children, [])
     if node.kind == ":":
-        return reduce(_cross, map(_terms, node.children))
+        return reduce(_cross, map(partial(_terms, calls), node.children))
     if node.kind == "*":
-        return reduce(lambda a, b: _distinct(a + b + _cross(a, b)), map(_terms, node.children))
+        return reduce(
+            lambda a, b: _distinct(a + b + _cross(a, b)), map(partial(_terms, calls), node.children)
+        )
     if node.kind == "number" and node.value == "1":
         return [()]
-    if node.kind == "call" and node.value in HISTORY_TERMS:
-        return [(term,) for term in HISTORY_TERMS[node.value](node)]
+    if node.kind == "call" and node.value in calls:
+        return [(term,) for term in calls[node.value](node)]
     if node.kind == "call" and node.value not in (*FUNCTIONS, "C"):
-        raise unknown("function", node.value, [*HISTORY_TERMS, *FUNCTIONS, "C"])
+        raise unknown("function", node.value, [*calls, *FUNCTIONS, "C"])
     if node.kind in ("name", "call"):
         return [(Expression.of(node),)]
     raise BrandChoiceError(
@@ -75,10 +77,10 @@ def _terms(node: Node) -> list[Term]:
     )
 
 
-def _add(terms: list[Term], node: Node) -> list[Term]:
+def _add(calls: Calls, terms: list[Term], node: Node) -> list[Term]:
     if node.kind != "negate" or node.children[0].kind == "number":
-        return _distinct(terms + _terms(node))
-    removed = {frozenset(term) for term in _terms(node.children[0])}
+        return _distinct(terms + _terms(calls, node))
+    removed = {frozenset(term) for term in _terms(calls, node.children[0])}
     if not removed <= {frozenset(term) for term in terms}:
         raise BrandChoiceError(
             f"`{node.source}` removes a term that isn't there. For a difference of columns, write I(a - b)."

@@ -30,7 +30,17 @@ class Feature:
     @property
     def parameter(self) -> Parameter:
         history = self.history.label if self.history else None
-        return Parameter(self.name, "slope", self.term, history, free=not self.spare, spare=self.spare)
+        lower, upper = self.history.limits if self.history and not self.factors else (-np.inf, np.inf)
+        return Parameter(
+            self.name,
+            "slope",
+            self.term,
+            history,
+            lower=lower,
+            upper=upper,
+            free=not self.spare,
+            spare=self.spare,
+        )
 
     @property
     def columns(self) -> set[str]:

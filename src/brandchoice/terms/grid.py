@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.data.arrays import bounds_of_sizes, ranges
+from brandchoice.data.calendar import days_of
 from brandchoice.data.panel import Panel, Variable
-from brandchoice.data.periods import days_of
 from brandchoice.data.streams import streams_of
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.span import Span
@@ -28,6 +28,8 @@ class Sample:
     panel: Panel
     span: Span
     anchor: Ints  # (H) where the warm-up ends. To predict later purchases alone, `span.first` is after it
+    # How occasions are laid out in slots: one for each alternative, one for each offer, or as is quickest.
+    slots: Literal["all", "offered", "best"] = "best"
     _variables: dict[tuple[str, bool], Variable] = field(default_factory=dict)
 
     @classmethod
@@ -51,10 +53,13 @@ class Sample:
         return streams_of(self.panel.households)
 
     @cached_property
+    def days(self) -> Floats:
+        return days_of(self.panel)
+
+    @cached_property
     def elapsed(self) -> Floats:
         """For each occasion, the days since the household's previous one, or 0."""
-        days = days_of(self.panel)
-        gaps = np.diff(days, prepend=days[0])
+        gaps = np.maximum(np.diff(self.days, prepend=self.days[0]), 0.0)
         gaps[self.panel.household_start[:-1]] = 0.0
         return gaps
 
@@ -62,13 +67,20 @@ class Sample:
         """Some households, in a panel of their own. One that is given twice becomes two."""
         panel = self.panel.select_households(households)
         shift = panel.household_start[:-1] - self.panel.household_start[households]
-        return Sample(panel, self.span.only(households).shifted(shift), self.anchor[households] + shift)
+        return Sample(
+            panel, self.span.only(households).shifted(shift), self.anchor[households] + shift, self.slots
+        )
 
     def grids(self, offers_each: int) -> Iterator["Grid"]:
         """The households that have modelled purchases, in groups of about `offers_each` offers."""
         households = np.flatnonzero(self.span.n_modelled)
         span, offer_start = self.span.only(households), self.panel.offer_start
-        sizes = offer_start[span.end] - offer_start[span.begin]
+        shared = self.panel.is_trips
+        sizes = (
+            span.n_used * len(self.panel.alternatives)
+            if shared
+            else offer_start[span.end] - offer_start[span.begin]
+        )
         return (Grid(self, households[part]) for part in batches(sizes, offers_each))
 
 
@@ -180,7 +192,12 @@ class Grid:
     def streams(self) -> Ints:
         return self.sample.streams[self.households]
 
-    @property
+    @cached_property
+    def days(self) -> Floats:
+        """(m) when each occasion is."""
+        return self.sample.days[self.occasion]
+
+    @cached_property
     def elapsed(self) -> Floats:
         """(m) days since the household's previous occasion."""
         return self.sample.elapsed[self.occasion]
@@ -215,16 +232,22 @@ class Grid:
         return weight * self.scored if np.any(self.given) else weight
 
     @cached_property
+    def shelf(self) -> Ints:
+        """(m) positions in the panel's `offer_start`."""
+        return self.sample.panel.shelf_of(self.occasion)
+
+    @cached_property
     def _layout(self) -> tuple[Ints, Ints, bool]:
         panel, n_alternatives = self.sample.panel, self.n_alternatives
-        first = panel.offer_start[self.occasion]
-        end = panel.offer_start[self.occasion + 1]
+        first, end = panel.offer_start[self.shelf], panel.offer_start[self.shelf + 1]
         sizes = end - first
         if sizes.min() == n_alternatives:
             slots = np.arange(n_alternatives, dtype=np.uint16)[:, None]
             return first + slots, np.repeat(slots, len(first), axis=1), True
         offers = ranges(first, end)
-        dense = n_alternatives <= 2 * sizes.mean()
+        dense = self.sample.slots == "all" or (
+            self.sample.slots == "best" and n_alternatives <= 2 * sizes.mean()
+        )
         slot = panel.offer_alternative[offers] if dense else offers - np.repeat(first, sizes)
         shape = (n_alternatives if dense else sizes.max(), len(first))
         place = (slot, np.repeat(np.arange(len(first)), sizes))
@@ -274,11 +297,9 @@ class Grid:
     @cached_property
     def _run_of_offers(self) -> slice | None:
         """Where full shelves stand in a row in the panel, copying them is quicker than picking them."""
-        occasion, offer_start = self.occasion, self.sample.panel.offer_start
-        run = slice(offer_start[occasion[0]], offer_start[occasion[-1] + 1])
-        in_a_row = (
-            run.stop - run.start == len(occasion) * self.n_alternatives and (np.diff(occasion) == 1).all()
-        )
+        shelf, offer_start = self.shelf, self.sample.panel.offer_start
+        run = slice(offer_start[shelf[0]], offer_start[shelf[-1] + 1])
+        in_a_row = run.stop - run.start == len(shelf) * self.n_alternatives and (np.diff(shelf) == 1).all()
         return run if in_a_row else None
 
     def values(self, variable: Variable, modelled: bool = False) -> np.ndarray:

@@ -25,6 +25,7 @@ Role = Literal[
     "shift",  # of a random coefficient's mean
     "nest",
     "membership",
+    "dispersion",
 ]
 CONSTANTS = "const"  # the term of all brand constants
 

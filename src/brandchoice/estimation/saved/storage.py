@@ -1,10 +1,11 @@
 """Saving and loading. A file holds what prediction needs, and no household's id or choices."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,7 +19,7 @@ from brandchoice.estimation.maxima import Maximum, Summit
 from brandchoice.estimation.saved import version1
 from brandchoice.estimation.saved import version2 as latest
 from brandchoice.estimation.specification import Specification
-from brandchoice.files import PathLike, atomic_output, read_text
+from brandchoice.files import PathLike, atomic_output
 from brandchoice.models.latent_class import LatentClass
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.models.mixed.options import Mixed
@@ -26,6 +27,7 @@ from brandchoice.models.nested import Nested
 from brandchoice.terms.features import needs_of
 from brandchoice.terms.survey import Survey
 
+Struct = TypeVar("Struct", bound=msgspec.Struct)
 FILES = {1: version1.File, 2: latest.File}
 UPGRADES = {1: latest.upgrade}  # from each version to the next
 VERSION = max(FILES)
@@ -35,6 +37,19 @@ _ARRAYS = {"tags": "<u8", "counts": "<i4", "first": "<f8", "last": "<f8", "marks
 
 
 def save_estimate(fit: Estimate, path: PathLike) -> None:
+    write_json(file_of(fit), path, fit.inputs)
+
+
+def write_json(content: msgspec.Struct, path: PathLike, inputs: Iterable[PathLike]) -> None:
+    with atomic_output(path, inputs) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=1))
+
+
+def as_struct(record: object, kind: type[Struct]) -> Struct:
+    return msgspec.convert(msgspec.to_builtins(record, enc_hook=_plain), kind)
+
+
+def file_of(fit: Estimate) -> latest.File:
     footprint, refit = fit.footprint(), fit.refit.fit if fit.refit.of_fitted_data else None
     record = {
         "format": "brandchoice fit",
@@ -45,9 +60,7 @@ def save_estimate(fit: Estimate, path: PathLike) -> None:
         | {name: getattr(footprint, name).astype(kind).tobytes() for name, kind in _ARRAYS.items()},
         "with_tastes": refit and _estimate_record(refit),
     }
-    content = msgspec.convert(msgspec.to_builtins(record, enc_hook=_plain), latest.File)
-    with atomic_output(path, fit.inputs) as scratch:
-        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=1))
+    return as_struct(record, latest.File)
 
 
 def _estimate_record(fit: Estimate) -> dict[str, Any]:
@@ -56,21 +69,20 @@ def _estimate_record(fit: Estimate) -> dict[str, Any]:
         kind = type(model).__name__
         # An option that the format lacks fails here, and isn't lost.
         options["model"] = (kind, msgspec.convert(asdict(model), latest.MODELS[kind]))
-    maxima = [
-        {name: getattr(maximum, name) for name in latest.Maximum.__struct_fields__}
-        | {
-            "intervals": {
-                name: (low, high if high < math.inf else None)
-                for name, (low, high) in maximum.intervals.items()
-            }
-        }
-        for maximum in fit.maxima
-    ]
     return {
         "specification": options,
         "parameters": fit.likelihood.parameters.names,
-        "maxima": maxima,
+        "maxima": list(map(maximum_record, fit.maxima)),
         "summary": {name: getattr(fit, name) for name in latest.Summary.__struct_fields__},
+    }
+
+
+def maximum_record(maximum: Maximum) -> dict[str, Any]:
+    intervals = {
+        name: (low, high if high < math.inf else None) for name, (low, high) in maximum.intervals.items()
+    }
+    return {name: getattr(maximum, name) for name in latest.Maximum.__struct_fields__} | {
+        "intervals": intervals
     }
 
 
@@ -80,24 +92,17 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, np.datetime64) else value.tolist()
 
 
-def load_estimate(path: PathLike) -> Estimate:
-    text = read_text(path, LARGEST_FILE)
-    try:
-        version = msgspec.json.decode(text, type=version1.Header).version
-        if version not in FILES:
-            raise BrandChoiceError(f"it has format version {version}, so it needs a newer brandchoice")
-        content: Any = msgspec.json.decode(text, type=FILES[version])
-        for older in range(version, VERSION):
-            content = UPGRADES[older](content)
-        refit = Refit(_rebuild(content.with_tastes), of_fitted_data=True) if content.with_tastes else Refit()
-        return replace(
-            _rebuild(content),
-            inputs=(Path(path).expanduser().resolve(),),
-            kept_footprint=content.footprint and _footprint(content.footprint),
-            refit=refit,
-        )
-    except (ValueError, RecursionError) as error:
-        raise BrandChoiceError(f"Can't open {path} as a saved fit: {error}") from error
+def estimate_in(text: str | bytes, inputs: tuple[Path, ...]) -> Estimate:
+    """Raises a ValueError if the text is no saved fit."""
+    version = msgspec.json.decode(text, type=version1.Header).version
+    if version not in FILES:
+        raise BrandChoiceError(f"it has format version {version}, so it needs a newer brandchoice")
+    content: Any = msgspec.json.decode(text, type=FILES[version])
+    for older in range(version, VERSION):
+        content = UPGRADES[older](content)
+    refit = Refit(_rebuild(content.with_tastes), of_fitted_data=True) if content.with_tastes else Refit()
+    footprint = content.footprint and _footprint(content.footprint)
+    return replace(_rebuild(content), inputs=inputs, kept_footprint=footprint, refit=refit)
 
 
 def _footprint(saved: latest.Footprint) -> Footprint:
@@ -136,11 +141,11 @@ def _rebuild(content: latest.File | latest.Estimate) -> Estimate:
     ):
         raise BrandChoiceError("its estimates don't belong to its model")
     return Estimate(
-        specification, maxima=tuple(_maximum(likelihood, each) for each in content.maxima), **summary
+        specification, maxima=tuple(saved_maximum(likelihood, each) for each in content.maxima), **summary
     )
 
 
-def _maximum(likelihood: Likelihood, saved: latest.Maximum) -> Maximum:
+def saved_maximum(likelihood: Likelihood, saved: latest.Maximum) -> Maximum:
     parameters = likelihood.parameters
     theta = np.array(saved.theta)
     vcov = np.array(saved.theta_vcov)

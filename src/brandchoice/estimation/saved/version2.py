@@ -28,7 +28,14 @@ class Maximum(version1.Maximum):
     intervals: dict[str, tuple[Number, Number | None]]  # None for no upper end
 
 
+class Roles(version1.Roles):
+    units: str | None = None
+    timestamp: str | None = None
+    spend: str | None = None
+
+
 class Summary(version1.Summary):
+    roles: Roles
     mean_weight: Annotated[float, Meta(ge=1e-250, le=1e250)]
 
 

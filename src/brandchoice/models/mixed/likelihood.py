@@ -1,13 +1,13 @@
 """The panel mixed logit's simulated likelihood."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints, normalised
-from brandchoice.kernels.draws import LANES, Proposal, propose_all
+from brandchoice.kernels.draws import LANES, POINT_BITS, Proposal, propose_all
 from brandchoice.kernels.luck import POSTERIOR, TASTES, Luck
 from brandchoice.kernels.mixed import Integrals, mixed_sums
 from brandchoice.models.likelihood import Component, Evaluation, Evidence, Pilot
@@ -270,6 +270,24 @@ class MixedLogit(Mixture):
         z, logs = _drawn(proposal)
         self._run(theta, chunk, dynamic, proposal, by_draw=logs)
         return z, normalised(logs, 1)[0]
+
+    def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
+        from scipy.special import ndtri
+
+        past, count = evidence.past, len(evidence.traits)
+        points = sobol_points(len(self.layout.random), LANES, self.seed)
+        z, weights = (
+            np.tile(ndtri((points + 0.5) * 2.0**-POINT_BITS), (count, 1, 1)),
+            np.full((count, LANES), 1 / LANES),
+        )
+        if past is not None:
+            dynamic = self.design.dynamic_columns(past, theta)
+            found = self._weighted(theta, past, dynamic, laplace(self.layout, theta, past, dynamic), LANES)
+            z[evidence.with_past], weights[evidence.with_past] = (each[evidence.rows] for each in found)
+        return self.layout.thetas_at(theta, evidence.traits, z), weights
+
+    def around(self, theta: Floats, details: Mapping[str, float]) -> "MixedLogit":
+        return self.using(min(int(details["draws"]), USUAL_DRAWS), theta)
 
     def household_thetas(self, thetas: Floats, evidence: Evidence, luck: Luck) -> Floats:
         layout, past, known = self.layout, evidence.past, evidence.with_past

@@ -12,40 +12,47 @@ from brandchoice.errors import BrandChoiceError
 from brandchoice.reading.receipts.audit import Audit
 from brandchoice.reading.receipts.products import Category
 from brandchoice.reading.receipts.recipe import Alternatives, Receipts
-from brandchoice.reading.receipts.tables import Source
+from brandchoice.reading.receipts.tables import Rows, Source
 from brandchoice.reading.receipts.weeks import refuse_weeks_out_of_step, times_in, week_of, weeks_in
 
 OTHER = "other"
 BASKET = ["household", "store", "week", "basket"]
 
 
-def category_lines(source: Source, section: Receipts, category: Category, audit: Audit) -> pl.DataFrame:
-    keys = {"household": section.household, "store": section.store}
-    money = section.spend or str(section.unit_price)
-    used = [section.basket, section.time, section.week, money, section.quantity, *section.add_to_price]
-    rows, products = category.rows_in(source, section.product, [*keys.values(), *used], audit)
-    audit.note("Lines in the category", len(rows))
+def basket_columns(section: Receipts) -> list[str | None]:
+    return [section.household, section.store, section.basket, section.time, section.week]
+
+
+def baskets_of(rows: Rows, section: Receipts) -> dict[str, pl.Series]:
+    """Whose each row is, and where and when."""
     if section.time:
         times = times_in(rows, section.time, section.date_format)
         weeks = weeks_in(rows, section.week, section) if section.week else week_of(times, section.week_starts)
         refuse_weeks_out_of_step(times, weeks, section)
     else:
         times = weeks = weeks_in(rows, str(section.week), section)
+    basket = rows.ids(section.basket) if section.basket else times.cast(pl.String)
+    return {
+        "household": rows.ids(section.household),
+        "store": rows.ids(section.store),
+        "basket": basket,
+        "time": times,
+        "week": weeks,
+    }
+
+
+def category_lines(source: Source, section: Receipts, category: Category, audit: Audit) -> pl.DataFrame:
+    money = section.spend or str(section.unit_price)
+    used = [*basket_columns(section), money, section.quantity, *section.add_to_price]
+    rows, products = category.rows_in(source, section.product, used, audit)
+    audit.note("Lines in the category", len(rows))
+    baskets = baskets_of(rows, section)
     quantity = numbers(rows.column(section.quantity)) if section.quantity else np.ones(len(rows))
     spend = pl.Series(numbers(rows.column(money)) * (1 if section.spend else quantity))
     # Tills store a discount with either sign.
     discounts = (rows.amounts(column).fill_null(0).abs() for column in section.add_to_price)
     lines = pl.DataFrame(
-        {name: rows.ids(column) for name, column in keys.items()}
-        | {
-            "product": products,
-            "basket": rows.ids(section.basket) if section.basket else times.cast(pl.String),
-            "time": times,
-            "week": weeks,
-            "spend": spend,
-            "paid": sum(discounts, spend),
-            "quantity": quantity,
-        }
+        baskets | {"product": products, "spend": spend, "paid": sum(discounts, spend), "quantity": quantity}
     ).join(category.products.select("product", "name", "volume"), "product", maintain_order="left")
     lines = audit.keep(
         lines, (pl.col("quantity") > 0) & (pl.col("spend") > 0), "no positive quantity and spend"

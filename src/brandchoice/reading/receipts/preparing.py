@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from brandchoice.data.names import find, fold, label
@@ -30,9 +31,11 @@ from brandchoice.reading.receipts.products import category
 from brandchoice.reading.receipts.recipe import Recipe, read_recipe
 from brandchoice.reading.receipts.shelves import ShelfTable, promotion_flags
 from brandchoice.reading.receipts.tables import Source, explained
+from brandchoice.reading.receipts.trips import all_trips, standard_pack, trips_panel, with_purchases
 from brandchoice.reading.receipts.weeks import is_daily, week_of
 
 _OWN_COLUMNS = ("household", "occasion", "week", "store", "alternative", "chosen", "price", "price_filled")
+_OF_TRIPS = ("units", "spend", "timestamp", "shelf", "bought")
 MOST_OFFERS = 500_000_000
 
 
@@ -63,7 +66,7 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
         return Source.open(folder / section.file, ids, recipe.decimal)
 
     audit, receipts, grouping, items = Audit(), recipe.receipts, recipe.alternatives, recipe.products
-    added = _added_columns(recipe)
+    flags, traits = _added_columns(recipe)
     goods = category(source(items, items.product, *grouping.by, *items.keep), recipe)
     till = source(receipts, receipts.product, receipts.household, receipts.store, receipts.basket)
     prices, promotions, stock = (
@@ -71,13 +74,19 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
         for each in (recipe.prices, recipe.promotions, recipe.stock)
     )
     lines = category_lines(till, receipts, goods, audit)
-    if is_daily(lines["week"]) and any(each and each.is_weekly() for each in (prices, promotions, stock)):
-        lines = lines.with_columns(week=week_of(lines["week"], receipts.week_starts))
-    if promotions and recipe.promotions and not recipe.promotions.complete:
-        lines = promotions.covered(lines, "promotion table", audit)
-    if stock:
-        lines = stock.covered(lines, "stock table", audit)
+    trips = all_trips(till, receipts, audit) if receipts.trips else None
+    by_week = is_daily(lines["week"]) and any(
+        each and each.is_weekly() for each in (prices, promotions, stock)
+    )
 
+    def on_record(rows: pl.DataFrame, unit: str) -> pl.DataFrame:
+        """Those in the stores and weeks that the tables cover."""
+        rows = rows.with_columns(week=week_of(rows["week"], receipts.week_starts)) if by_week else rows
+        if promotions and recipe.promotions and not recipe.promotions.complete:
+            rows = promotions.covered(rows, "promotion table", audit, unit)
+        return stock.covered(rows, "stock table", audit, unit) if stock else rows
+
+    lines, trips = on_record(lines, "line"), None if trips is None else on_record(trips, "trip")
     names = ranked_names(lines, grouping)
     rank = pl.col("name").replace_strict(names, range(len(names)), default=len(names), return_dtype=pl.Int64)
     lines = lines.with_columns(alternative=rank)
@@ -90,69 +99,84 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
     members = with_weights(products.select("product", "alternative", "volume"), sales)
 
     baskets = occasions(lines, receipts.mixed_baskets, audit)
-    stocked = stock.alternatives(lines, members) if stock else None
+    stocked = stock.alternatives(lines if trips is None else trips, members) if stock else None
     if stocked is not None:
         on_shelf = baskets.select(stocked.columns).to_struct().is_in(stocked.to_struct().implode())
         baskets = audit.keep(baskets, on_shelf, "the stock table lacks what was bought", "basket")
+    pack = 1.0
+    if trips is not None:
+        pack = standard_pack(lines, audit)
+        baskets = with_purchases(trips, lines, baskets, pack, audit)
     if homes := recipe.households:
         baskets = with_households(baskets, source(homes, homes.household), homes, audit)
-    if baskets["alternative"].n_unique() < 2:
+    if baskets["alternative"].drop_nulls().n_unique() < 2:
         raise BrandChoiceError("Fewer than two alternatives are ever bought. Widen `keep`, or change `by`.")
 
     seen = pack_prices(lines, prices, members.filter(alternative=len(names))["product"], audit)
     tables = [price_grid(seen, members, sales, baskets, listed, audit)]
-    tables += [promotion_flags(promotions, lines, members)] if promotions else []
-    offers = _offers(in_sequence(baskets), len(listed), tables)
+    tables += [promotion_flags(promotions, baskets, members)] if promotions else []
+    baskets = in_sequence(baskets)
+    if trips is None:
+        places = baskets.select("household", "occasion", "week", "store", "^trait.*$", bought="alternative")
+    else:  # a shelf for each store and week, and not for each trip
+        places = baskets.select("week", "store").unique().sort("week", "store").with_row_index("shelf")
+    offers = _offers(places, len(listed), tables)
     if stocked is not None:
         offers = offers.join(stocked, stocked.columns, "semi", maintain_order="left")
     if stocked is None or "week" not in stocked.columns:
         closed = closed_weeks(lines, listed, audit)
         offers = offers.join(closed, closed.columns, "anti", maintain_order="left")
     named = products.filter(pl.col("alternative") < len(names))
-    panel = _as_panel(offers, listed, named, added, recipe)
-    audit.note("Occasions", panel.n_occasions)
+    if trips is None:
+        keys = ["household", "occasion", "week", *["store"] * bool(receipts.store)]
+        chosen = (pl.col("alternative") == pl.col("bought")).alias("chosen")
+        roles = {"household": "household", "occasion": "occasion", "time": "week", "choice": "chosen"}
+        panel = _as_panel(offers, keys, [chosen], [*flags, *traits], listed, named, recipe, roles)
+        audit.note("Occasions", panel.n_occasions)
+    else:
+        offers = offers.with_columns(pl.col("price") * pack)
+        shelves = _as_panel(offers, ["shelf"], [], flags, listed, named, recipe, {"household": "shelf"})
+        baskets = baskets.join(places, ["week", "store"], maintain_order="left")
+        baskets = audit.keep(
+            baskets, pl.col("shelf").is_in(offers["shelf"].implode()), "nothing on offer", "trip"
+        )
+        panel = trips_panel(baskets, shelves, traits, bool(receipts.store))
+        audit.note("Trips", panel.n_occasions)
+        audit.note("Of those, with a purchase", np.count_nonzero(np.asarray(panel.units)))
+        audit.note("Units", np.asarray(panel.units).sum())
     audit.note("Households", panel.n_households)
     return replace(panel, base=listed[-1 if len(listed) > len(names) else 0], steps=tuple(audit.entries))
 
 
-def _added_columns(recipe: Recipe) -> list[pl.Expr]:
+def _added_columns(recipe: Recipe) -> tuple[list[pl.Expr], list[pl.Expr]]:
     """The promotion flags and household columns, under the user's names."""
     flags = list(recipe.promotions.flags) if recipe.promotions else []
     traits = recipe.households.columns if recipe.households else []
-    taken = [*_OWN_COLUMNS, *map(fold, flags + traits)]
+    taken = [*_OWN_COLUMNS, *_OF_TRIPS * recipe.receipts.trips, *map(fold, flags + traits)]
     if clash := [name for name in flags + traits if taken.count(fold(name)) > 1]:
         raise BrandChoiceError(
             f"A promotion flag or household column can't be called `{clash[0]}`. Choose another name."
         )
-    return [pl.col(f"flag{k}").fill_null(0).alias(name) for k, name in enumerate(flags)] + [
+    return [pl.col(f"flag{k}").fill_null(0).alias(name) for k, name in enumerate(flags)], [
         pl.col(f"trait{k}").alias(name) for k, name in enumerate(traits)
     ]
 
 
 def _as_panel(
-    offers: pl.DataFrame, listed: list[str], named: pl.DataFrame, added: list[pl.Expr], recipe: Recipe
+    offers: pl.DataFrame,
+    keys: list[str],
+    chosen: list[pl.Expr],
+    added: list[pl.Expr],
+    listed: list[str],
+    named: pl.DataFrame,
+    recipe: Recipe,
+    roles: dict[str, Any],
 ) -> Panel:
-    frame = offers.select(
-        "household",
-        "occasion",
-        "week",
-        *["store"] * bool(recipe.receipts.store),
-        pl.lit(pl.Series(listed)).gather(pl.col("alternative")).alias("alternative"),
-        (pl.col("alternative") == pl.col("bought")).alias("chosen"),
-        "price",
-        pl.col("price_filled").cast(pl.Int8),
-        *added,
-    )
-    return read(
-        frame,
-        household="household",
-        occasion="occasion",
-        time="week",
-        alternative="alternative",
-        choice="chosen",
-        alternatives=listed,
-        attributes=_attributes(named, recipe.alternatives.by, listed, frame.columns),
-    )
+    name = pl.lit(pl.Series(listed)).gather(pl.col("alternative")).alias("alternative")
+    frame = offers.select(*keys, name, *chosen, "price", pl.col("price_filled").cast(pl.Int8), *added)
+    taken = [*frame.columns, *_OWN_COLUMNS, *(recipe.households.columns if recipe.households else ())]
+    attributes = _attributes(named, recipe.alternatives.by, listed, taken)
+    return read(frame, alternative="alternative", alternatives=listed, attributes=attributes, **roles)
 
 
 def _readable(names: list[str], new_names: dict[str, str]) -> list[str]:
@@ -165,13 +189,11 @@ def _readable(names: list[str], new_names: dict[str, str]) -> list[str]:
     return listed
 
 
-def _offers(baskets: pl.DataFrame, count: int, tables: list[pl.DataFrame]) -> pl.DataFrame:
-    """Every alternative on every occasion."""
-    if len(baskets) * count > MOST_OFFERS:
+def _offers(places: pl.DataFrame, count: int, tables: list[pl.DataFrame]) -> pl.DataFrame:
+    """Every alternative in every place."""
+    if len(places) * count > MOST_OFFERS:
         raise BrandChoiceError(f"The panel would have over {MOST_OFFERS:,} rows. Set a smaller `top`.")
-    frame = baskets.select("household", "occasion", "week", "store", "^trait.*$", bought="alternative").join(
-        pl.DataFrame({"alternative": range(count)}), how="cross", maintain_order="left_right"
-    )
+    frame = places.join(pl.DataFrame({"alternative": range(count)}), how="cross", maintain_order="left_right")
     for table in tables:
         keys = [name for name in ("alternative", "week", "store") if name in table.columns]
         frame = frame.join(table, keys, "left", maintain_order="left")

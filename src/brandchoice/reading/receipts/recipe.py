@@ -38,6 +38,7 @@ class Receipts(Section, frozen=True):
     week_starts: Weekday = "monday"
     date_format: str | None = None
     mixed_baskets: Literal["spend", "quantity", "drop"] = "spend"
+    trips: bool = False
 
 
 class Products(Section, frozen=True):

@@ -1,6 +1,7 @@
 """Tables by product, store and week, and the receipt lines that they cover."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -25,6 +26,10 @@ class ShelfTable:
         week = self.section.week
         return week is not None and not is_daily(weeks_in(self.source.tally(week), week, self.receipts))
 
+    @cached_property
+    def _tally(self) -> Rows:
+        return self.source.tally(self.section.week, self.section.store)
+
     def _places(self, rows: Rows, lines: pl.DataFrame) -> dict[str, pl.Series]:
         week, store, places = self.section.week, self.section.store, {}
         if week:
@@ -48,29 +53,29 @@ class ShelfTable:
         listed = self.read(lines)[1].join(members.select("product", "alternative"), "product")
         return listed.drop("product").unique()
 
-    def covered(self, lines: pl.DataFrame, title: str, audit: Audit) -> pl.DataFrame:
+    def covered(self, lines: pl.DataFrame, title: str, audit: Audit, unit: str = "line") -> pl.DataFrame:
         """Drops the stores and weeks that the table lacks: there, silence says nothing."""
         if not (self.section.week or self.section.store):
             return lines
-        tally = self.source.tally(self.section.week, self.section.store)
+        tally = self._tally
         cells = pl.DataFrame(self._places(tally, lines) | {"rows": tally.frame[COUNT]})
         if self.section.store:
             lines = audit.keep(
-                lines, pl.col("store").is_in(cells["store"].implode()), f"store not in the {title}"
+                lines, pl.col("store").is_in(cells["store"].implode()), f"store not in the {title}", unit
             )
         if not self.section.week:
             return lines
         span = pl.col("week").is_between(pl.lit(cells["week"].min()), pl.lit(cells["week"].max()))
-        lines = audit.keep(lines, span, f"week before or after the {title}")
+        lines = audit.keep(lines, span, f"week before or after the {title}", unit)
         weeks = pl.concat([cells["week"], lines["week"]]).n_unique()
         gap = _in_gap(lines, cells.with_columns(store=pl.lit("")), weeks, by_store=False)
         if self.section.store:
             gap |= _in_gap(lines, cells, weeks, by_store=True)
-        lines = audit.keep(lines, ~gap, f"a gap in the {title}")
+        lines = audit.keep(lines, ~gap, f"a gap in the {title}", unit)
         quiet = ~lines["week"].is_in(cells["week"].implode())
         if isinstance(self.section, Stock):
-            return audit.keep(lines, ~quiet, f"week not in the {title}")
-        audit.note(f"Lines in weeks for which the {title} lists nothing", quiet.sum())
+            return audit.keep(lines, ~quiet, f"week not in the {title}", unit)
+        audit.note(f"{unit.title()}s in weeks for which the {title} lists nothing", quiet.sum())
         return lines
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
 from brandchoice.kernels.habits import CHOICES
@@ -80,6 +82,11 @@ class HistoryTerm(ABC):
     @property
     @abstractmethod
     def label(self) -> str: ...
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Of its coefficient, where it stands alone."""
+        return -np.inf, np.inf
 
     @property
     def family(self) -> str:

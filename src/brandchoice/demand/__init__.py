@@ -1,0 +1,1 @@
+"""Demand in units and weeks: whether to buy on a trip, which brand, and how much."""

@@ -1,0 +1,213 @@
+"""What a change does to units, revenue and profit, week by week."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from brandchoice.applying.lookup import model_column, unit_costs
+from brandchoice.arrays import Floats
+from brandchoice.decisions.changes import (
+    AVAILABLE,
+    Change,
+    changed,
+    check_changes,
+    check_reach,
+    columns_limited,
+)
+from brandchoice.decisions.scenarios import measure_blocks, measures_table
+from brandchoice.decisions.tastes import AS_FITTED, confuses_habit_with_taste
+from brandchoice.demand.estimate import DemandEstimate
+from brandchoice.demand.market import REVENUE, UNITS_SOLD, WeeklyMarket, weekly_market
+from brandchoice.demand.outlook import mean_prices
+from brandchoice.display.result import Block, Result
+from brandchoice.errors import BrandChoiceError
+from brandchoice.estimation.uncertainty import with_interval
+from brandchoice.execution.households import Workers
+from brandchoice.reading.groups import Data
+
+MEASURES = ("units", "revenue", "profit")
+SOURCES = (
+    "The brand's gain in the deal weeks",
+    "Taken from rivals in those weeks",
+    "Borrowed from the category's later weeks",
+    "Net growth of the category",
+    "Beside those: the brand's later repeat buying",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class DemandScenario(Result):
+    """What `Demand.scenario` found. Figures are totals over the panel's households.
+
+    Each measure has the same columns as in a `Scenario`: `units_base`, `units` and `units_change`, with 95%
+    intervals such as `units_change_low`.
+
+    Attributes:
+        periods: The measures for each week and alternative.
+        totals: The same for each alternative, over all weeks.
+        category: The same for each week, over all alternatives. Profit is that of the brands with a cost.
+        total: The same for all weeks and alternatives, in one row.
+        sources: Where the changed brands' extra units come from.
+        prices: The regular prices, if the shelves are regular.
+        notes: What the figures rest on.
+    """
+
+    periods: pl.DataFrame
+    totals: pl.DataFrame
+    category: pl.DataFrame
+    total: pl.DataFrame
+    sources: pl.DataFrame | None
+    prices: pl.DataFrame | None
+    notes: tuple[str, ...]
+
+    def blocks(self) -> list[Block]:
+        weeks = self.category["week"]
+        blocks: list[Block] = [
+            f"Over {len(weeks)} weeks from week {weeks[0]}, with 95% intervals for the change:"
+        ]
+        rows = pl.concat([self.totals, self.total.select(pl.lit("Category").alias("alternative"), pl.all())])
+        blocks += measure_blocks(rows, MEASURES)
+        if self.sources is not None:
+            blocks += ["Where the extra units come from:", self.sources]
+        if self.prices is not None:
+            blocks += ["Without the change, nothing is promoted, and prices are these:", self.prices]
+        return [*blocks, *self.notes]
+
+
+def demand_scenario(
+    demand: DemandEstimate,
+    changes: Change | Sequence[Change],
+    panel: Data | None = None,
+    *,
+    periods: int = 13,
+    costs: float | Mapping[str, float] | None = None,
+    shelves: Literal["regular", "sampled"] = "regular",
+    prices: Mapping[str, float] | None = None,
+    price: str = "price",
+    paths: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    client: Any = None,
+) -> DemandScenario:
+    """Simulates the weeks that follow the data, with and without some changes.
+
+    Args:
+        demand: The fitted model.
+        changes: One `Change` or several. Their periods are weeks.
+        panel: Trips from `read`, `prepare` or `scan`. By default, those that were fitted.
+        periods: How many weeks.
+        costs: The cost of a unit, for profit: one number, or one for each brand that counts.
+        shelves: What households face otherwise: each item at its "regular" price with no promotion, or
+            shelves "sampled" from their own recent trips, deals and all.
+        prices: Regular prices for some brands, in place of the recent ones.
+        price: The price column.
+        paths: How many to simulate, over all households. Usually 120,000.
+        seed: The seed of the simulation.
+        threads: How many to use. By default, one for each core.
+        client: A Dask client to work on.
+
+    Example:
+        >>> demand.scenario(bc.Change("price", "A", scale=0.75, periods=(1, 1)), periods=6, costs=1.5)
+    """
+    changes, choice = check_changes(changes), demand.choice
+    for change in changes:
+        if change.column != AVAILABLE:
+            model_column(choice, change.column, demand.quantity.likelihood.design)
+    cost, workers = None if costs is None else unit_costs(choice, costs), Workers(threads, client)
+    with weekly_market(
+        demand, panel, workers, periods, shelves, prices, price, paths, seed, columns_limited(changes)
+    ) as market:
+        outlook = market.outlook
+        if outlook.price is None and cost is not None:
+            raise BrandChoiceError(f"There is no column `{price}`. Name the price column with `price`.")
+        check_reach(changes, periods, market.trips)
+        runs = [market.run(None, partial(changed, changes), for_errors=each) for each in (False, True)]
+    value, draws = (_measures(each, outlook.price is not None, cost) for each in runs)
+
+    def table(keys: pl.DataFrame, *summed: int) -> pl.DataFrame:
+        def over(measures: dict[str, Floats]) -> dict[str, Floats]:
+            return {
+                name: (np.nansum if 2 in summed else np.sum)(each, axis=summed)
+                for name, each in measures.items()
+            }
+
+        return measures_table(keys, over(value), over(draws))
+
+    names = pl.DataFrame({"alternative": demand.alternatives})
+    weeks = pl.DataFrame(
+        {
+            "period": range(1, periods + 1),
+            "week": market.weekly.named(outlook.first_week + np.arange(periods)),
+        }
+    )
+    regular = None
+    if outlook.regular is not None and outlook.price:
+        regular = names.with_columns(price=mean_prices(outlook.regular, len(names))).filter(outlook.on_sale)
+    return DemandScenario(
+        table(weeks.join(names, how="cross", maintain_order="left_right")),
+        table(names, 1),
+        table(weeks, 2),
+        table(pl.DataFrame(height=1), 1, 2),
+        _sources(demand, changes, value["units"], draws["units"]),
+        regular,
+        _notes(demand, market, changes),
+    )
+
+
+def _measures(runs: Floats, priced: bool, cost: Floats | None) -> dict[str, Floats]:
+    """Each (base or new, periods, J, R)."""
+    measures = {"units": runs[:, UNITS_SOLD]} | ({"revenue": runs[:, REVENUE]} if priced else {})
+    return (
+        measures
+        if cost is None
+        else measures | {"profit": runs[:, REVENUE] - cost[:, None] * runs[:, UNITS_SOLD]}
+    )
+
+
+def _sources(
+    demand: DemandEstimate, changes: Sequence[Change], units: Floats, draws: Floats
+) -> pl.DataFrame | None:
+    design, (periods, count) = demand.choice.likelihood.design, units.shape[1:3]
+    own = np.isin(
+        np.arange(count), [design.find_alternative(brand) for change in changes for brand in change.brands]
+    )
+    if not own.any():
+        return None
+    during = np.zeros(periods, np.bool_)
+    for change in changes:
+        first, last = change.periods or (1, periods)
+        during[first - 1 : last] = True
+
+    def parts(runs: Floats) -> Floats:
+        (now, later), base = (
+            ((runs[1] - runs[0])[weeks].sum(axis=0) for weeks in (during, ~during)),
+            runs[0][~during].sum(axis=0),
+        )
+        # Beyond the brand's usual share of the category's dip.
+        repeat = later[own].sum(axis=0) - later.sum(axis=0) * base[own].sum(axis=0) / np.maximum(
+            base.sum(axis=0), 1e-300
+        )
+        gain, rivals, borrowed = now[own].sum(axis=0), -now[~own].sum(axis=0), -later.sum(axis=0)
+        return np.array([gain, rivals, borrowed, gain - rivals - borrowed, repeat]) + 0.0
+
+    found = parts(units)[:, 0]
+    table = with_interval({"source": SOURCES}, "units", found, parts(draws).std(axis=1))
+    return table.with_columns(share_of_gain=found / found[0] if found[0] else None)
+
+
+def _notes(demand: DemandEstimate, market: WeeklyMarket, changes: Sequence[Change]) -> tuple[str, ...]:
+    notes = []
+    if ended := list(compress(demand.alternatives, ~market.outlook.on_sale)):
+        notes.append(f"No longer on sale, and so left out: {', '.join(ended)}.")
+    if any(change.column == AVAILABLE for change in changes):
+        notes.append(
+            "How many buyers walk away from a delisted item is learnt from their response to promotions."
+        )
+    if confuses_habit_with_taste(demand.choice):
+        notes.append(AS_FITTED)
+    return tuple(notes)
