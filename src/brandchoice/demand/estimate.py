@@ -67,7 +67,8 @@ class Counts:
 
     @property
     def period(self) -> Period:
-        return Period(self.first_day, self.last_day, self.purchases / self.trips)
+        daily_units = self.units / self.households / (7 * self.weeks)
+        return Period(self.first_day, self.last_day, self.purchases / self.trips, daily_units)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

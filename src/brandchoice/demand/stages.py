@@ -18,12 +18,12 @@ from brandchoice.terms.features import Feature, needs_of
 from brandchoice.terms.formula.expressions import Expression
 from brandchoice.terms.formula.syntax import Node
 from brandchoice.terms.grid import Sample
-from brandchoice.terms.history.trips import Constant, Pace, Period, calls_for
+from brandchoice.terms.history.trips import Constant, Opening, Pace, Period, Supply, calls_for
 from brandchoice.terms.parameters import CONSTANTS
 from brandchoice.terms.span import Span
 from brandchoice.terms.survey import Survey, take_survey
 
-DEFAULT_INCIDENCE = "value() + stock() + pace()"
+DEFAULT_INCIDENCE = "value() + stock() + supply() + pace() + opening()"
 BRANDS = Expression(Node("name", "alternative", source="alternative"))
 
 
@@ -49,8 +49,9 @@ class StageSpecification:
             )
             labels = (":".join(each.label for each in term) for term in terms[:-1])
             formula = Formula(" + ".join([*labels, "stock()"]), terms)
-        if self.counts and any(isinstance(each, Pace) for each in formula.history):
-            raise BrandChoiceError("`pace()` is about whether households buy. Put it in `incidence`.")
+        for term in formula.history:
+            if self.counts and isinstance(term, Pace | Supply | Opening):
+                raise BrandChoiceError(f"`{term.label}()` is about whether households buy. Put it in `incidence`.")
         return formula
 
     def sample(self, trips: Sample) -> Sample | None:

@@ -14,7 +14,7 @@ from brandchoice.kernels.smoothing import step
 from brandchoice.kernels.unseen import add_past, start_past
 
 # What feeds a filter. VALUE marks the term that is worked out from the utilities.
-CHOICES, PRICES, UNITS, TRIPS, NOTHING, VALUE = range(6)
+CHOICES, PRICES, UNITS, TRIPS, NOTHING, VALUE, SUPPLY = range(7)
 
 
 class Offers(NamedTuple):

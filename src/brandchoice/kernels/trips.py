@@ -8,6 +8,7 @@ from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
 from brandchoice.kernels.elementary import exp, log
 from brandchoice.kernels.habits import (
+    SUPPLY,
     TRIPS,
     UNITS,
     VALUE,
@@ -26,6 +27,7 @@ from brandchoice.kernels.hashing import stream_for
 from brandchoice.kernels.luck import CHOOSING
 from brandchoice.kernels.paths import Dice, draw_slots, luck
 from brandchoice.kernels.smoothing import step
+from brandchoice.kernels.supply import BOUGHT, DAYS, LEFT, left_after, supply_term
 
 FREE, SAME_PACE, SAME_PURCHASES = range(3)  # what a run takes from an earlier one
 BUYING, COUNTING = 8190, 8191  # what a draw is about, beside the alternatives
@@ -171,7 +173,12 @@ def advance_trips(
             _value(h, own, i, offers, usual, filters, tastes, state, work, p, value)
             for f in range(filters.in_choice, n_filters):
                 source = filters.source[f]
-                for r in range(lanes):
+                for r in range(lanes if source == SUPPLY else 0):
+                    level[h, f, DAYS, r] += offers.elapsed[i]
+                    rate = level[h, f, BOUGHT, r] / level[h, f, DAYS, r]
+                    level[h, f, LEFT, r] = left_after(offers.elapsed[i], level[h, f, LEFT, r], rate)
+                    terms[f, r] = tastes.strength[own, f, r] * supply_term(level[h, f, LEFT, r], rate)
+                for r in range(0 if source == SUPPLY else lanes):
                     x = log(1.0 + level[h, f, 0, r]) if source == UNITS else level[h, f, 0, r]
                     terms[f, r] = tastes.strength[own, f, r] * (value[r] if source == VALUE else x)
             stocked = 0
@@ -245,6 +252,9 @@ def advance_trips(
             for f in range(filters.in_choice, n_filters):
                 for r in range(lanes if filters.source[f] == UNITS else 0):
                     level[h, f, 0, r] += count[r]
+                for r in range(lanes if filters.source[f] == SUPPLY else 0):
+                    level[h, f, LEFT, r] += count[r]
+                    level[h, f, BOUGHT, r] += units[i, r]
                 for r in range(lanes if filters.source[f] == TRIPS else 0):
                     level[h, f, 0, r] = step(
                         level[h, f, 0, r], 1.0 * (picks[i, r] >= 0), tastes.gamma[own, f, r], 1.0

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.kernels.habits import CHOICES, Filters, Offers
+from brandchoice.kernels.habits import CHOICES, SUPPLY, Filters, Offers
 from brandchoice.terms.design import Design
 from brandchoice.terms.features import Feature
 from brandchoice.terms.grid import Ahead, Grid
@@ -71,7 +71,7 @@ class Shelves:
             grid.alternative,
             columns_on(design, grid),
             *_feeds(remembered, grid),
-            elapsed=grid.elapsed if filters.timed.any() else np.zeros(n),
+            elapsed=grid.elapsed if filters.timed.any() or SUPPLY in filters.source else np.zeros(n),
             weight=grid.weight,
             period=np.zeros(n, np.int64) if period is None else period,
             price=_revenue(grid, price),

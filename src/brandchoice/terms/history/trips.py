@@ -10,8 +10,9 @@ import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
-from brandchoice.kernels.habits import TRIPS, UNITS, VALUE
+from brandchoice.kernels.habits import SUPPLY, TRIPS, UNITS, VALUE
 from brandchoice.kernels.smoothing import stock_levels
+from brandchoice.kernels.supply import supply_levels
 from brandchoice.terms.formula.syntax import Node, bind_arguments
 from brandchoice.terms.grid import Ahead, Grid
 from brandchoice.terms.history.filter import Filter
@@ -23,6 +24,8 @@ VALUE_COLUMN = " value"  # no column's name starts with a space once it has been
 SHORTEST_HALF_LIFE = 0.5  # days
 RATE = math.log(2) / SHORTEST_HALF_LIFE
 SLOWEST_PACE = 0.99  # at 1 it would never move, and so would be the constant
+PRIOR_DAYS = 30.0  # of the average household's buying, from which each one's rate starts
+OPENING_HALF_LIFE = 14.0  # days
 YEAR = 365.25
 FEWEST_DAYS_FOR_SEASON = 48 * 7
 
@@ -34,6 +37,7 @@ class Period:
     first_day: float = 0.0
     last_day: float = YEAR
     purchase_rate: float = 0.0
+    daily_units: float = 1.0  # for each household
 
 
 class HalfLife(Smoothing):
@@ -115,6 +119,32 @@ class Stock(HistoryTerm):
 
 
 @dataclass(frozen=True)
+class Supply(HistoryTerm):
+    """log(1 + fortnights of supply at home). A pack holds a light user back for longer than a heavy one."""
+
+    daily_units: float
+    label = "supply"
+    limits = (-np.inf, 0.0)
+
+    def prepare(self, grid: Grid) -> tuple[Floats, Floats]:
+        state, levels = np.zeros((grid.n_households, 3)), np.empty(len(grid.occasion))
+        state[:, 1:] = self.daily_units * PRIOR_DAYS, PRIOR_DAYS
+        units, (begin, first, end) = _units(grid), grid.span
+        supply_levels(units, grid.elapsed, begin, first, state, levels)
+        supply_levels(units, grid.elapsed, first, end, state.copy(), levels)
+        return grid.modelled(levels), state
+
+    def fill(self, prepared: tuple[Floats, Floats], gammas: Sequence[float], out: Floats) -> None:
+        out[0] = prepared[0]
+
+    def recall(self, prepared: tuple[Floats, Floats], gammas: Sequence[float]) -> Floats:
+        return prepared[1]
+
+    def echo(self, shelves: Ahead) -> Echo:
+        return Echo(3 * _one_level(shelves), SUPPLY)
+
+
+@dataclass(frozen=True)
 class Pace(HistoryTerm):
     """The smoothed share of the household's recent trips with a purchase."""
 
@@ -158,6 +188,17 @@ class Constant(_OfTime):
 
 
 @dataclass(frozen=True)
+class Opening(_OfTime):
+    """Stands for the stock that a household had when its data began, and fades from 1."""
+
+    label = "opening"
+
+    def prepare(self, grid: Grid) -> Floats:
+        began = grid.sample.days[grid.sample.span.begin[grid.households]]
+        return 0.5 ** (grid.modelled(grid.days - began[grid.owner]) / OPENING_HALF_LIFE)
+
+
+@dataclass(frozen=True)
 class Season(_OfTime):
     cycles: int  # a year
     wave: Literal["sin", "cos"]
@@ -194,9 +235,9 @@ def _number(call: Node, name: str, default: float, least: float, most: float) ->
     return default if option is None else float(option.value)
 
 
-def _value(call: Node) -> list[Value]:
+def _plain(term: HistoryTerm, call: Node) -> list[HistoryTerm]:
     bind_arguments(call)
-    return [Value()]
+    return [term]
 
 
 def _stock(call: Node) -> list[Stock]:
@@ -232,7 +273,9 @@ def _drift(period: Period, call: Node) -> list[Drift]:
 
 def calls_for(period: Period) -> Calls:
     return {
-        "value": _value,
+        "value": partial(_plain, Value()),
+        "supply": partial(_plain, Supply(period.daily_units)),
+        "opening": partial(_plain, Opening()),
         "stock": _stock,
         "pace": partial(_pace, period),
         "season": partial(_season, period),
