@@ -43,6 +43,10 @@ def categories(skip=0, count=10):
 def trips_of(product_type):
     recipe = tomllib.loads((Path(__file__).parents[1] / "examples/soda.toml").read_text())
     recipe["products"]["keep"] = {"product_type": product_type}
+    trips = bc.prepare(recipe, TABLES)
+    if np.count_nonzero(trips.choice == trips.alternatives.index("other")) >= 10:
+        return trips
+    recipe["alternatives"]["rest"] = "drop"  # too few purchases to estimate its constant
     return bc.prepare(recipe, TABLES)
 
 

@@ -13,7 +13,10 @@ WEEKS, AHEAD = 52, 10
 
 
 def deal_on(brand):
-    return [bc.Change("price", brand, scale=0.75, periods=(1, 1)), bc.Change("disp", brand, to=1, periods=(1, 1))]
+    return [
+        bc.Change("price", brand, scale=0.75, periods=(1, 1)),
+        bc.Change("disp", brand, to=1, periods=(1, 1)),
+    ]
 
 
 def world(seed, households=1200, stockpiling=True, drift=0.0):

@@ -90,9 +90,11 @@ def fit_demand(
     Args:
         panel: Trips, from `read` or `scan` with `units`, or from a recipe with `trips = true`.
         formula: The terms of which brand, as for `fit`.
-        incidence: The terms of whether: `value()`, `stock()`, `pace()`, `season()`, `drift()`, and columns
+        incidence: The terms of whether: `value()`, `stock()`, `supply()`, `pace()`, `opening()`, `drift()`,
+            `season()`, and columns
             that describe the household or the trip.
-        quantity: The terms of how much. By default, the chosen brand's marketing columns and `stock()`.
+        quantity: The terms of how much. By default, the chosen brand's marketing columns, `stock()` and
+            `drift()`.
         model: That of which brand. By default brand constants are random, and None is the plain logit.
         warmup: How many of each household's first purchases the choice stage takes as given.
         period: The first and last time to model. Earlier trips are warm-up, and later ones are held out.

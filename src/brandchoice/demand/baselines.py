@@ -35,6 +35,9 @@ def regression(weekly: Weekly, fitted: Ints, later: Ints, count: int) -> Floats:
     for j in np.flatnonzero(units[known].any(axis=0)):
         used = known & (offered[:, j] > 0)
         x = np.array([each[:, j] for each in means if np.ptp(each[used, j]) > 1e-9]).reshape(-1, len(weeks)).T
+        x = np.clip(
+            x, x[used].min(axis=0), x[used].max(axis=0)
+        )  # a rare brand's slopes can't be extrapolated
         x = np.column_stack([np.ones(len(weeks)), (x - x[used].mean(axis=0)) / x[used].std(axis=0)])
         forecast[:, j] = offered[:, j] * np.exp(
             np.minimum(x @ _poisson(x[used], units[used, j], offered[used, j]), 50)

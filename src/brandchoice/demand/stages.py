@@ -23,14 +23,15 @@ from brandchoice.terms.parameters import CONSTANTS
 from brandchoice.terms.span import Span
 from brandchoice.terms.survey import Survey, take_survey
 
-DEFAULT_INCIDENCE = "value() + stock() + supply() + pace() + opening()"
+DEFAULT_INCIDENCE = "value() + stock() + supply() + pace() + opening() + drift()"
+QUANTITY_HISTORY = "stock() + drift()"
 BRANDS = Expression(Node("name", "alternative", source="alternative"))
 
 
 @dataclass(frozen=True)
 class StageSpecification:
     name: Literal["incidence", "quantity"]
-    formula: str | None  # None for the choice's marketing terms and `stock()`
+    formula: str | None  # None for the choice's marketing terms and QUANTITY_HISTORY
     fixed: dict[str, float]
 
     @property
@@ -43,15 +44,17 @@ class StageSpecification:
         if self.formula is not None:
             formula = read_formula(self.formula, calls=calls)
         else:
-            terms = (
-                *(_marketing_terms(choice) if choice else ()),
-                *read_formula("stock()", calls=calls).terms,
+            marketing, rest = (
+                _marketing_terms(choice) if choice else [],
+                read_formula(QUANTITY_HISTORY, calls=calls),
             )
-            labels = (":".join(each.label for each in term) for term in terms[:-1])
-            formula = Formula(" + ".join([*labels, "stock()"]), terms)
+            labels = (":".join(each.label for each in term) for term in marketing)
+            formula = Formula(" + ".join([*labels, rest.text]), (*marketing, *rest.terms))
         for term in formula.history:
             if self.counts and isinstance(term, Pace | Supply | Opening):
-                raise BrandChoiceError(f"`{term.label}()` is about whether households buy. Put it in `incidence`.")
+                raise BrandChoiceError(
+                    f"`{term.label}()` is about whether households buy. Put it in `incidence`."
+                )
         return formula
 
     def sample(self, trips: Sample) -> Sample | None:
