@@ -28,3 +28,27 @@ def catsup():
 @pytest.fixture(scope="session")
 def cracker_fit(cracker):
     return bc.fit(cracker, "price + feat + disp + loyalty()")
+
+
+@pytest.fixture(scope="session")
+def trips():
+    return bc.simulate("pantry", households=150, weeks=30, brands=3, marketing={"price": -1.4, "disp": 0.4})
+
+
+@pytest.fixture(scope="session")
+def demand(trips):
+    return bc.fit_demand(trips, "price + disp + loyalty()", model=None)
+
+
+@pytest.fixture(scope="module")
+def client():
+    from distributed import Client, LocalCluster
+
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "threads_per_worker": 1,
+        "silence_logs": 50,
+    }
+    with LocalCluster(n_workers=2, **settings) as local, Client(local, set_as_default=False) as connection:
+        yield connection

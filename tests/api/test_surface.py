@@ -23,6 +23,10 @@ METHODS = {
         bc.Fit,
         bc.Panel,
         bc.Dataset,
+        bc.Demand,
+        bc.Stage,
+        bc.DemandScenario,
+        bc.DemandValidation,
         bc.Draft,
         bc.Comparison,
         bc.Maximum,
@@ -52,10 +56,10 @@ def test_every_argument_is_typed_and_explained(name):
     assert name in METHODS or "Example:" in function.__doc__
 
 
-def test_the_examples_run(cracker, tmp_path, monkeypatch):
+def test_the_examples_run(cracker, demand, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     panel = cracker.select_households(slice(50))
-    names = {"bc": bc, "panel": panel, "fit": bc.fit(panel, "price + feat + loyalty()")}
+    names = {"bc": bc, "panel": panel, "demand": demand, "fit": bc.fit(panel, "price + feat + loyalty()")}
     for text in {each.__doc__ or "" for each in (FUNCTIONS | METHODS).values()}:
         for example in doctest.DocTestParser().get_examples(text):
             if not example.options:

@@ -49,9 +49,12 @@ def test_a_scenario_matches_exact_enumeration():
     fit = known("price + loyalty(gamma=0.6)", loyalty=4.0)
     changes = [
         bc.Change("price", "A", scale=0.7, periods=(1, 2)),
-        bc.Change("available", "C", to=0, periods=(4, 4)),
+        bc.Change("price", "C", to=100, periods=(4, 4)),
     ]
     result = fit.scenario(changes, periods=5, costs={"A": 1.0}, paths=400_000)
+    changes[1] = bc.Change("available", "C", to=0, periods=(4, 4))
+    delisted = fit.scenario(changes, periods=5, paths=400_000)
+    np.testing.assert_allclose(delisted.periods["share"], result.periods["share"], atol=1e-9)
     prices = np.tile(PRICES, (5, 1))
     base = enumerated(prices)
     prices[:2, 0], prices[3, 2] = 1.4, 100
@@ -160,10 +163,40 @@ def test_default_bounds_are_the_prices_seen_and_say_when_they_bind(catsup):
     assert "upper bound binds for heinz32" in str(result)
 
 
-def test_pricing_a_whole_category_with_fixed_demand_is_refused():
-    with pytest.raises(bc.BrandChoiceError, match="no outside option, so category demand is fixed"):
-        known("price").best_prices(1.0, bounds=(1, np.inf))
-    assert "the bounds set the price level" in str(known("price").best_prices(1.0, bounds=(1, 5), periods=1))
+@pytest.mark.parametrize(
+    "change",
+    [bc.Change("available", "A", to=0), bc.Change("price", ["A", "B", "C"], scale=1.2, periods=(2, 2))],
+)
+def test_a_fit_gives_no_money_where_buyers_would_walk_away(change):
+    result = known("price").scenario(change, periods=3, costs=1.0)
+    assert (
+        result.totals["revenue", "profit", "profit_change", "revenue_change_low"].null_count().row(0)
+        == (3,) * 4
+    )
+    assert result.totals["share_change", "revenue_base"].null_count().row(0) == (0, 0)
+    assert "fit_demand" in str(result) and "profit without" not in str(result)
+
+
+def test_deals_that_take_turns_keep_their_money():
+    turns = [bc.Change("price", name, scale=0.8, periods=(k, k)) for k, name in enumerate("ABC", 1)]
+    assert known("price").scenario(turns, periods=3).totals["revenue"].null_count() == 0
+
+
+def test_an_outside_option_lets_every_brand_be_priced():
+    frame = bc.simulate(brands=["A", "B", "none"], constants=[2, 2, 0], marketing={"price": -2.0}).to_frame()
+    frame = frame.with_columns(price=pl.col("price") * (pl.col("brand") != "none"))
+    fit = bc.fit(
+        bc.read(frame, household="household", time="week", alternative="brand", choice="chosen"), "price"
+    )
+    assert fit.scenario(bc.Change("available", "A", to=0), periods=1).totals["revenue"].null_count() == 0
+    assert len(fit.best_prices({"A": 0.5, "B": 0.5}, periods=1).prices) == 2
+
+
+def test_pricing_all_but_a_sliver_is_refused():
+    sliver = bc.fit(bc.simulate(brands=3, constants=[0, 0, -3.5], loyalty=0.0), "price")
+    for fit, costs in ((known("price"), 1.0), (sliver, {"A": 0.5, "B": 0.5})):
+        with pytest.raises(bc.BrandChoiceError, match=r"nobody can walk away.*fit_demand"):
+            fit.best_prices(costs, bounds=(1, 5), periods=1)
     with pytest.raises(bc.BrandChoiceError, match="rises without end in the price of `A`"):
         known("price", price=-0.01).best_prices({"A": 1.0}, bounds=(1, np.inf), periods=1)
 

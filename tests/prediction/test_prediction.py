@@ -245,3 +245,21 @@ def test_validation_never_scores_the_data_that_was_fitted(by, cracker, cracker_f
         cracker.select_households(slice(100, None))
     )
     assert others.scores["occasions"][0] == cracker.n_occasions - cracker.household_start[100]
+
+
+def test_baselines_are_those_of_the_rules():
+    data = plain.toy(3, households=60, length=12)
+    frame = data.frame().filter(pl.col("chosen") == 1).sort("hh", "trip")
+    fitted = pl.col("brand").filter(pl.col("trip") <= 6).last().over("hh")
+    guesses = [pl.col("brand").shift().over("hh"), fitted, pl.col("brand").mode().first()]
+    frame = frame.filter(pl.col("trip").max().over("hh") > 6)
+    hits = frame.select("trip", *((each == pl.col("brand")).alias(f"{k}") for k, each in enumerate(guesses)))
+    result = bc.fit(data.panel(), "price", period=(None, 6)).validate()
+    assert result.baselines["hit_rate"].to_list() == pytest.approx(
+        hits.filter(pl.col("trip") > 6).mean().row(0)[1:]
+    )
+
+
+def test_validation_says_when_a_baseline_wins(cracker, cracker_fit):
+    assert 'no better than "same as last time"' in bc.fit(cracker, "price").validate().verdict()
+    assert "same as last time" not in cracker_fit.validate().verdict()

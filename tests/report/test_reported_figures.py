@@ -253,7 +253,7 @@ def test_actual_shares_are_weighted(fit):
 def test_printed_decisions_follow_their_tables(fit):
     result = fit.scenario(bc.Change("price", "b1", scale=0.7), periods=3, paths=2000)
     lines = [line.split() for line in str(result).splitlines()]
-    for measure, header in (("share", 2), ("revenue", 8)):
+    for measure, header in (("share", 3), ("revenue", 9)):
         assert lines[header][2:] == ["without", "with", "change", "from", "to", "as", "fitted"]
         columns = [
             measure + end for end in ("_base", "", "_change", "_change_low", "_change_high", "_as_fitted")
@@ -297,3 +297,12 @@ def test_posterior_spreads_and_the_simulation_error():
 def test_only_utilities_have_a_value_in_money():
     fit = bc.fit(DATA.panel(), FORMULA, model=bc.Mixed({"const": "normal"}))
     assert fit.wtp()["term"].to_list() == ["feat", "loyalty", "const[b1]", "const[b2]"]
+
+
+def test_the_report_gives_no_lift_for_a_flag_that_a_brand_never_has(tmp_path):
+    data = plain.toy(0, households=100, brands=3)
+    frame = data.frame().with_columns(feat=pl.col("feat") * (pl.col("brand") != "b2"))
+    bc.fit(data.panel(frame), "price + feat").report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    lifts = page.partition("Lift in own share from feat")[2].partition("</table>")[0]
+    assert ">b1<" in lifts and ">b2<" not in lifts and "sales" not in page

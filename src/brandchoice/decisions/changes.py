@@ -163,3 +163,8 @@ def _labels(sample: Sample, name: str) -> tuple[list[str], Variable]:
         return list(map(fold, panel.households.to_list())), codes
     codes = sample.variable(name, category=True)
     return list(map(fold, codes.levels or ())), codes
+
+
+def periods_of(change: Change) -> slice:
+    """Counted from 0."""
+    return slice(change.periods[0] - 1, change.periods[1]) if change.periods else slice(None)

@@ -65,11 +65,10 @@ def _seen(column: str, at: list[int], setting: Setting) -> list[tuple[float, ...
 
 def price_bounds(
     fit: Estimate, names: list[str], bounds: object, lowest: Floats, highest: Floats
-) -> tuple[Floats, Floats, np.ndarray]:
-    """Lower and upper bounds, and whose upper one the user stated. None keeps the default."""
+) -> tuple[Floats, Floats]:
+    """Lower and upper bounds. None keeps the default."""
     design = fit.likelihood.design
     limits = np.array([lowest, highest])
-    stated = np.zeros(len(names), np.bool_)
     given = bounds if isinstance(bounds, Mapping) else {} if bounds is None else dict.fromkeys(names, bounds)
     for name, pair in given.items():
         brand = design.alternatives[design.find_alternative(name)]
@@ -82,9 +81,8 @@ def price_bounds(
                 limits[side, names.index(brand)] = (
                     value if side and value == np.inf else finite_number("bounds", value, 0)
                 )
-        stated[names.index(brand)] = pair[1] is not None
     if (empty := limits[0] >= limits[1]).any():
         raise BrandChoiceError(
             f"The price of {listing(np.array(names)[empty])} has no room to move. Give wider `bounds`."
         )
-    return np.maximum(limits[0], 1e-3 * highest), limits[1], stated
+    return np.maximum(limits[0], 1e-3 * highest), limits[1]

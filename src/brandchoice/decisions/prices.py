@@ -10,6 +10,7 @@ import polars as pl
 
 from brandchoice.applying.lookup import data_of, model_column, unit_costs
 from brandchoice.arrays import Floats
+from brandchoice.decisions.captive import SLIVER, USE_DEMAND, all_but_a_sliver, has_outside_option
 from brandchoice.decisions.changes import Change, outcomes
 from brandchoice.decisions.price_limits import chosen_brands, price_bounds, prices_seen
 from brandchoice.decisions.price_search import FAR, Curves, ProfitFunction
@@ -150,15 +151,9 @@ def _best_prices(
     rate: float,
 ) -> Pricing:
     fit, column, count = horizon.application.fit, str(horizon.price), horizon.paths
-    names, whole_category = [fit.alternatives[j] for j in at], len(at) == len(cost)
+    names = [fit.alternatives[j] for j in at]
     lowest, current, highest = prices_seen(horizon.application, column, at)
-    lower, upper, stated = price_bounds(fit, names, bounds, lowest, highest)
-    if whole_category and not (stated & np.isfinite(upper)).any():
-        raise BrandChoiceError(
-            "These are all the alternatives, and the model has no outside option, so category demand is "
-            "fixed: raising every price together would raise profit without end. Add a no-purchase "
-            "alternative, leave a brand out, or state upper `bounds`."
-        )
+    lower, upper = price_bounds(fit, names, bounds, lowest, highest)
     ceiling = np.where(np.isfinite(upper), upper, FAR * np.maximum(highest, lower))
 
     def profit_of(model: Basis, paths: int, for_errors: bool = False, most: int = 10**9) -> ProfitFunction:
@@ -198,14 +193,22 @@ def _best_prices(
         result = replace(
             result, prices=result.prices.with_columns(as_fitted=as_fitted.prices), gain_as_fitted=other.gain
         )
-    notes = _notes(names, result.prices["binds"].to_list(), whole_category) + basis.notes
+    notes = _notes(names, result.prices["binds"].to_list()) + basis.notes
     return replace(result, by_maximum=under_each_maximum(fit, summary), notes=notes)
 
 
 def _check_response(drawn: ProfitFunction) -> None:
-    """Each brand must be known to lose buyers, on the day, when its price rises."""
+    """Buyers must have somewhere to go, and each brand must be known to lose some when its price rises."""
     market = drawn.market
-    before = outcomes(market, ())[0, 0, 0]
+    base = outcomes(market, ())[0]
+    before, (purchases, revenue) = base[0, 0], base.sum(axis=(1, 3))
+    if all_but_a_sliver(np.isin(market.fit.alternatives, drawn.brands), purchases) and not has_outside_option(
+        purchases, revenue
+    ):
+        raise BrandChoiceError(
+            f"These brands have over {1 - SLIVER:.0%} of the purchases, and in a fit of choices alone "
+            f"nobody can walk away, so raising every price would seem to lose no sales. {USE_DEMAND}"
+        )
     for brand in drawn.brands:
         j = market.fit.alternatives.index(brand)
         after = outcomes(market, [Change(drawn.column, brand, scale=1.05, periods=(1, 1))])[0, 0, 0]
@@ -292,13 +295,11 @@ def _flattery(best: _Solution, gradients: Floats) -> Floats:
     return np.array([error @ point.step for error, point in zip(errors, points, strict=True)])
 
 
-def _notes(names: list[str], binds: list[str | None], whole_category: bool) -> tuple[str, ...]:
+def _notes(names: list[str], binds: list[str | None]) -> tuple[str, ...]:
     notes = [
         f"The {side} bound binds for {', '.join(held)}: profit would rise further beyond it. Outside the "
         "prices seen, the model is only guessing."
         for side in ("lower", "upper")
         if (held := [name for name, bound in zip(names, binds, strict=True) if bound == side])
     ]
-    if whole_category:
-        notes.append("Without an outside option category demand is fixed, so the bounds set the price level.")
     return tuple(notes)

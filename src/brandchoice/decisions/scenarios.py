@@ -10,6 +10,7 @@ import polars as pl
 
 from brandchoice.applying.lookup import data_of, model_column, unit_costs
 from brandchoice.arrays import Floats
+from brandchoice.decisions.captive import NO_MONEY, needs_walking_away
 from brandchoice.decisions.changes import (
     AVAILABLE,
     Change,
@@ -53,7 +54,8 @@ class Scenario(Result):
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [
-            f"Over {self.periods['period'].max()!s} periods, with 95% intervals for the change:"
+            f"Over each household's next {self.periods['period'].max()!s} purchases, of one unit each, "
+            f"with 95% intervals for the change. Shares are of purchases."
         ]
         return [
             *blocks,
@@ -79,7 +81,8 @@ def measure_blocks(totals: pl.DataFrame, measures: Sequence[str]) -> list[Block]
             for end, label in ({"_base": f"{measure} without"} | ends).items()
             if measure + end in totals
         }
-        blocks.append(totals.select("alternative", *names).drop_nulls().rename(names))
+        if len(table := totals.select("alternative", *names).drop_nulls()):
+            blocks.append(table.rename(names))
     return blocks
 
 
@@ -138,12 +141,16 @@ def scenario(
 
 
 def _scenario(horizon: Horizon, basis: Basis, changes: Sequence[Change], cost: Floats | None) -> Scenario:
-    fit = horizon.application.fit
+    fit, notes = horizon.application.fit, dict.fromkeys(basis.notes)
 
     def measured(at: Basis, for_errors: bool = False) -> list[dict[str, Floats]]:
         """By period and in total: each measure as (base or new, ..., J, R)."""
         with at.market(horizon, for_errors) as market:
             runs = outcomes(market, (), changes)
+        if horizon.price and needs_walking_away(
+            fit.likelihood.design, changes, horizon.price, runs[0].mean(axis=-1)
+        ):
+            runs[1, 1], notes[NO_MONEY] = np.nan, None
         return [
             _measures(each[:, 0], each[:, 1] if horizon.price else None, cost)
             for each in (runs, runs.sum(axis=2))
@@ -165,7 +172,7 @@ def _scenario(horizon: Horizon, basis: Basis, changes: Sequence[Change], cost: F
         ),
         measures_table(names, totals, spreads[1], beside[1]),
         under_each_maximum(fit, summary),
-        basis.notes,
+        tuple(notes),
     )
 
 

@@ -18,6 +18,7 @@ from brandchoice.decisions.changes import (
     check_changes,
     check_reach,
     columns_limited,
+    periods_of,
 )
 from brandchoice.decisions.scenarios import measure_blocks, measures_table
 from brandchoice.decisions.tastes import AS_FITTED, confuses_habit_with_taste
@@ -180,8 +181,7 @@ def _sources(
         return None
     during = np.zeros(periods, np.bool_)
     for change in changes:
-        first, last = change.periods or (1, periods)
-        during[first - 1 : last] = True
+        during[periods_of(change)] = True
 
     def parts(runs: Floats) -> Floats:
         (now, later), base = (

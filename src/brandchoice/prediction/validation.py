@@ -23,6 +23,7 @@ from brandchoice.estimation.fitting import fit_specification
 from brandchoice.estimation.opening import has_choices
 from brandchoice.execution.households import Workers
 from brandchoice.options import whole_number
+from brandchoice.prediction.baselines import baseline_hits
 from brandchoice.prediction.holdout import By, LeftOut, Unfitted, only_held_out, roll_of
 from brandchoice.prediction.predictors import FORECAST, ONE_STEP, Predictor, forecast, one_step
 from brandchoice.reading.groups import Data
@@ -44,20 +45,36 @@ class Validation(Result):
         scores: For each method, the occasions, log-likelihood and hit rate.
         calibration: For each method and band of probability, the predicted and actual rates.
         shares: For each time and alternative, the actual share and each method's.
+        baselines: The hit rates of rules that need no model, each with the method to `compare_with`.
     """
 
     held_out: str
     scores: pl.DataFrame
     calibration: pl.DataFrame
     shares: pl.DataFrame
+    baselines: pl.DataFrame
+
+    def verdict(self) -> str:
+        """Whether any baseline picks the brand bought as often as the model does.
+
+        Example:
+            >>> fit.validate().verdict()
+        """
+        own = dict(self.scores["method", "hit_rate"].rows())
+        winners = [f'"{rule}"' for rule, method, hits in self.baselines.rows() if hits >= own[method]]
+        if not winners:
+            return "The model picks the brand bought more often than each rule that knows as much."
+        return f"At picking the brand bought, the model does no better than {' or '.join(winners)}."
 
     def blocks(self) -> list[Block]:
         rows = [
             [method, f"{n:,}", f"{value:.3f}", f"{hits:.1%}"] for method, n, value, hits in self.scores.rows()
         ]
+        rows += [[f"Rule: {rule}", "", "", f"{hits:.1%}"] for rule, _, hits in self.baselines.rows()]
         return [
             f"Held out: {self.held_out}.\n{METHODS}",
             (["Method", "Purchases", "Log-likelihood", "Hit rate"], rows),
+            self.verdict(),
             "Calibration, by band of predicted probability:",
             self.calibration,
         ]
@@ -146,6 +163,7 @@ def _scored(
                 for name, each in units.items()
             }
         ),
+        baseline_hits(pieces),
     )
 
 

@@ -2,11 +2,13 @@
 
 import math
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from brandchoice.applying.lookup import coded
+from brandchoice.arrays import Ints
 from brandchoice.data.panel import Panel
 from brandchoice.decisions.tastes import Basis
 from brandchoice.estimation.estimate import Estimate
@@ -38,12 +40,12 @@ def about_prices(tables: list[pl.DataFrame], periods: int) -> list[str]:
     (calm, least), (touchy, most) = ends
     if most > 0:
         return [
-            "Higher prices go with more sales in this model. Check the price data before using it to set "
+            "Higher prices go with a larger share in this model. Check the price data before using it to set "
             "prices."
         ]
     text = (
         f"A 1% price rise costs a brand between {abs(least):.1f}% ({calm}) and {abs(most):.1f}% ({touchy}) "
-        "of its sales on the day."
+        "of its share of purchases."
     )
     if len(tables) > 1 and (ends := _extremes(tables[1])):
         (_, least), (_, most) = ends
@@ -51,17 +53,33 @@ def about_prices(tables: list[pl.DataFrame], periods: int) -> list[str]:
     return [text]
 
 
-def promotions(fit: Estimate, data: Data, workers: Workers) -> list[str]:
-    """The model's columns that are only ever 0 or 1."""
+def promotions(fit: Estimate, data: Data, workers: Workers) -> dict[str, list[str]]:
+    """The model's columns that are only ever 0 or 1, each with the alternatives seen both with and without
+    it."""
     names = [name for name in fit.likelihood.design.columns if name not in fit.survey.by_occasion]
     with hold([data], fit.specification.variables, workers, partial(coded, fit.without_data())) as panels:
-        others = panels.sum(partial(_not_flags, names))
-    return [name for name in names if name not in others][:MOST_PROMOTIONS]
+        counts = panels.sum(partial(_flag_counts, names))
+    flags = [
+        (name, (off > 0) & (on > 0))
+        for name, (off, on, other) in zip(names, counts, strict=True)
+        if not other.any()
+    ]
+    return {name: list(compress(fit.alternatives, seen)) for name, seen in flags[:MOST_PROMOTIONS]}
 
 
-def _not_flags(names: list[str], panel: Panel) -> list[str]:
-    columns = map(panel.variable, names)
-    return [v.name for v in columns if v.grain != "offer" or v.levels or not np.isin(v.values, (0, 1)).all()]
+def _flag_counts(names: list[str], panel: Panel) -> Ints:
+    """(columns, 3, J) the offers with 0, with 1, and with anything else."""
+    counts = np.zeros((len(names), 3, len(panel.alternatives)), np.int64)
+    for own, column in zip(counts, map(panel.variable, names), strict=True):
+        if column.grain != "offer" or column.levels:
+            own[2] = 1
+        else:
+            np.add.at(
+                own,
+                (np.where(np.isin(column.values, (0, 1)), column.values == 1, 2), panel.offer_alternative),
+                1,
+            )
+    return counts
 
 
 def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
@@ -70,7 +88,7 @@ def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
     own = own_effects(table).drop_nulls()
     doubt = " The data can't rule out no effect." if ((own["low"] <= 0) & (own["high"] >= 0)).all() else ""
     span = " to ".join(f"{lift:+.0%} ({brand})" for brand, lift in ends)
-    return [f"Turning on {column} changes a brand's sales by {span}.{doubt}"]
+    return [f"Turning on {column} changes a brand's share of purchases by {span}.{doubt}"]
 
 
 def about_habit(basis: Basis) -> list[str]:
@@ -130,5 +148,6 @@ def about_validation(result: Validation) -> list[str]:
     one_step, forecast = result.scores["hit_rate"]
     return [
         f"On purchases that it wasn't fitted on, the model picks the brand bought {one_step:.0%} of the time "
-        f"one purchase ahead, and {forecast:.0%} of the time as a true forecast."
+        f"one purchase ahead, and {forecast:.0%} of the time as a true forecast. Guessing the same brand "
+        f"as last time is right {result.baselines['hit_rate'][0]:.0%} of the time. {result.verdict()}"
     ]

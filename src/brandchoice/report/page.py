@@ -110,7 +110,7 @@ def _validation(fit: Estimate, panel: Data, workers: Workers) -> tuple[Section, 
     section = Section("How well does it predict?")
     result = section.attempt(lambda: validate(fit, panel, **vars(workers)))
     if result:
-        section.add(*result.blocks()[:2])
+        section.add(*result.blocks()[:3])
         section.figure(
             svg_of(plot_validation(result)), "Predicted and actual shares of the held-out purchases."
         )
@@ -168,8 +168,9 @@ def _response(
             caption = "Percent change in each column's share when the row's price rises 1%, on the day"
             section.table(_matrix(tables[0], "{:.2f}"), caption)
         points += findings.about_prices(tables, LONG_RUN)
-    for column in findings.promotions(fit, data_of(fit, panel), workers):
+    for column, brands in findings.promotions(fit, data_of(fit, panel), workers).items():
         if table := section.attempt(lambda column=column: [lifts(model, column, cross=False, **where)]):  # type: ignore[misc]
+            table = [table[0].filter(pl.col("alternative").is_in(brands))]
             section.table(
                 _own(table, ["On the day"], "{:+.0%}"), f"Lift in own share from {column}, with 95% intervals"
             )

@@ -1,0 +1,52 @@
+"""What is claimed against what is true, in the model's own world and in worlds that break it."""
+
+import numpy as np
+import pytest
+from pantries import FORMULA, MARKETING, claimed_change, deal_on, headlines, true_change, world
+
+import brandchoice as bc
+from brandchoice.simulation.model_trips import INCIDENCE, QUANTITY
+
+
+@pytest.mark.parametrize(("stockpiling", "drift"), [(True, 0.0), (False, 0.0), (False, 0.5)])
+def test_a_deals_effect_on_real_pantries(stockpiling, drift, thorough):
+    panels, options = (20, {}) if thorough else (1, {"model": None, "prove": False})
+    truth = true_change(world(100, stockpiling=stockpiling, drift=drift), 200_000 if thorough else 15_000)
+    claims = np.mean(
+        [claimed_change(world(k, 1200, stockpiling, drift), **options) for k in range(panels)], axis=0
+    )
+    ratios = headlines(claims) / headlines(truth)
+    print(f"stockpiling {stockpiling}, drift {drift}: {ratios.round(3)}, later {claims[1:].sum():.4f}")
+    np.testing.assert_allclose(ratios, 1, atol=0.1 if thorough else 0.3)
+    assert claims[1:].sum() <= 0  # no lasting growth
+
+
+def test_intervals_cover_the_models_own_truth(thorough):
+    choice = MARKETING | {"loyalty": 2.0, "const[B]": -0.8 * 1.4 * 0.2, "const[C]": -0.8 * 1.4}
+    later = {"incidence": INCIDENCE, "quantity": QUANTITY | {"disp": 0.0, "const[B]": 0.0, "const[C]": 0.0}}
+    fixed = {
+        f"{name}:{key}": v for name, each in later.items() for key, v in each.items() if "half" not in key
+    }
+    stock, covered = "stock(half_life=10)", []
+    for seed in range(200 if thorough else 3):
+        trips = bc.simulate("trips", households=400, weeks=40, brands=3, marketing=MARKETING, seed=seed)
+        demand = bc.fit_demand(trips, FORMULA, model=None, base="A", prove=False)
+        true = bc.fit_demand(
+            trips, "price + disp + loyalty(gamma=0.7)", model=None, base="A", prove=False, fixed=choice | fixed,
+            incidence=f"value() + {stock}", quantity=f"price + disp + {stock}",
+        )  # fmt: skip
+        ends = {
+            f"{name}:{key}": (low, each[key], high)
+            for name, each in later.items()
+            for key, *_, low, high in getattr(demand, name).tidy().rows()
+            if key in each
+        }
+        found, truth = (each.scenario(deal_on("A"), periods=8, paths=30_000) for each in (demand, true))
+        for table in ("totals", "total"):
+            for name in ("units", "units_change"):
+                low, high = getattr(found, table)[f"{name}_low", f"{name}_high"].row(0)
+                ends[f"{table}:{name}"] = (low, getattr(truth, table)[name][0], high)
+        covered.append([low is not None and low <= value <= high for low, value, high in ends.values()])
+    rates = np.mean(covered, axis=0)
+    print(dict(zip(ends, rates.tolist(), strict=True)))
+    assert ((rates >= 0.9) & (rates <= 0.98)).all() if thorough else rates.mean() > 0.8
