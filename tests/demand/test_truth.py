@@ -24,17 +24,22 @@ def test_a_deals_effect_on_real_pantries(stockpiling, drift, thorough):
 def test_intervals_cover_the_models_own_truth(thorough):
     choice = MARKETING | {"loyalty": 2.0, "const[B]": -0.8 * 1.4 * 0.2, "const[C]": -0.8 * 1.4}
     later = {"incidence": INCIDENCE, "quantity": QUANTITY | {"disp": 0.0, "const[B]": 0.0, "const[C]": 0.0}}
-    fixed = {
-        f"{name}:{key}": v for name, each in later.items() for key, v in each.items() if "half" not in key
-    }
+    fixed = {f"{name}:{key}": value for name, each in later.items() for key, value in each.items()}
+    del fixed["incidence:stock.half_life"], fixed["quantity:stock.half_life"]
     stock, covered = "stock(half_life=10)", []
-    for seed in range(200 if thorough else 3):
+    for seed in range(600 if thorough else 3):
         trips = bc.simulate("trips", households=400, weeks=40, brands=3, marketing=MARKETING, seed=seed)
         demand = bc.fit_demand(trips, FORMULA, model=None, base="A", prove=False)
         true = bc.fit_demand(
-            trips, "price + disp + loyalty(gamma=0.7)", model=None, base="A", prove=False, fixed=choice | fixed,
-            incidence=f"value() + {stock}", quantity=f"price + disp + {stock}",
-        )  # fmt: skip
+            trips,
+            "price + disp + loyalty(gamma=0.7)",
+            model=None,
+            base="A",
+            prove=False,
+            fixed=choice | fixed,
+            incidence=f"value() + {stock}",
+            quantity=f"price + disp + {stock}",
+        )
         ends = {
             f"{name}:{key}": (low, each[key], high)
             for name, each in later.items()

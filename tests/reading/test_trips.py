@@ -35,9 +35,12 @@ def test_wide_long_and_saved_trips_are_the_same(tmp_path):
     wide.save(tmp_path / "trips.parquet")
     long = wide.to_frame()
     on_chosen_row = long.with_columns(pl.col("units") * pl.col("choice"))
-    others = [bc.read(each, **ROLES, alternative="alternative") for each in (long, on_chosen_row)]
+    others = [
+        bc.read(each, **ROLES, alternative="alternative", occasion="occasion")
+        for each in (long, on_chosen_row)
+    ]
     for other in (bc.read(tmp_path / "trips.parquet"), *others):
-        assert other.to_frame().equals(long)
+        assert other.to_frame().select(long.columns).equals(long)
 
 
 @pytest.mark.parametrize(

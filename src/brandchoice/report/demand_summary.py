@@ -1,6 +1,5 @@
 """A demand model in an analyst's words."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from brandchoice.demand.estimate import Counts, DemandEstimate
 from brandchoice.display.records import plain
 from brandchoice.display.result import Block
 from brandchoice.estimation.uncertainty import Z_95
+from brandchoice.kernels.supply import left_after, supply_term
 from brandchoice.report import wording
 from brandchoice.report.summary import coefficient_table, fit_record
 from brandchoice.terms.history.trips import HalfLife
@@ -17,7 +17,7 @@ from brandchoice.terms.history.trips import HalfLife
 
 def demand_blocks(demand: DemandEstimate) -> list[Block]:
     choice = demand.choice
-    blocks: list[Block] = ["\n".join([_how_often(demand.counts), *_what_holds_back(demand)])]
+    blocks: list[Block] = ["\n".join([how_often(demand.counts), *what_holds_back(demand)])]
     if (table := price_elasticities(demand)) is not None:
         rows = [
             [name, f"{total:.2f}", f"{low:.2f} to {high:.2f}", *(f"{each:.2f}" for each in parts)]
@@ -39,7 +39,7 @@ def demand_blocks(demand: DemandEstimate) -> list[Block]:
     ]
 
 
-def _how_often(counts: Counts) -> str:
+def how_often(counts: Counts) -> str:
     return (
         f"{counts.trips:,.0f} trips by {counts.households:,.0f} households in {counts.weeks:,} weeks. "
         f"{counts.purchases / counts.trips:.1%} of trips bring a purchase, of "
@@ -50,24 +50,24 @@ def _how_often(counts: Counts) -> str:
     )
 
 
-def _what_holds_back(demand: DemandEstimate) -> list[str]:
+def what_holds_back(demand: DemandEstimate) -> list[str]:
     stage, counts = demand.incidence, demand.counts
-    if "stock" not in stage.coef:
+    if not (terms := [name for name in ("stock", "supply") if name in stage.coef]):
         return []
-    if not stage.coef["stock"] < -Z_95 * np.nan_to_num(stage.se["stock"]):
+    if not any(stage.coef[name] < -Z_95 * np.nan_to_num(stage.se[name]) for name in terms):
         return ["The data don't show that stock at home holds households back."]
-    half_life = float(HalfLife.days(stage.theta[stage.likelihood.parameters.position["stock.half_life"]]))
-    size = counts.units / counts.purchases
-    day, week = (1 - (1 + size * 0.5 ** (days / half_life)) ** stage.coef["stock"] for days in (1, 7))
-    lasts = (
-        f"halves every {half_life:.1f} days"
-        if math.isfinite(half_life)
-        else "doesn't run down within these data"
+    days, size, rate = np.arange(1.0, 366.0), counts.units / counts.purchases, counts.period.daily_units
+    effect = stage.coef.get("supply", 0.0) * np.array(
+        [supply_term(left_after(each, size, rate), rate) for each in days]
     )
+    if "stock" in terms:
+        half_life = HalfLife.days(stage.theta[stage.likelihood.parameters.position["stock.half_life"]])
+        effect += stage.coef["stock"] * np.log1p(size * 0.5 ** (days / half_life))
+    cut = 1 - np.exp(effect)
+    lasts = f"is under 5% after {days[cut < 0.05][0]:.0f} days" if cut[-1] < 0.05 else "lasts over a year"
     return [
-        f"Stock at home {lasts}. From none, an average purchase cuts the odds of buying by {day:.0%} the "
-        f"next "
-        f"day, and by {week:.0%} a week later."
+        f"Stock at home holds households back. From none, an average purchase cuts the odds of buying by "
+        f"{cut[0]:.0%} the next day, and by {cut[6]:.0%} a week later. The cut {lasts}."
     ]
 
 
