@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from brandchoice.decisions.changes import Change as Change
     from brandchoice.decisions.elasticities import elasticities as elasticities
     from brandchoice.decisions.elasticities import lifts as lifts
+    from brandchoice.decisions.items import Item as Item
+    from brandchoice.decisions.launch import Launch as Launch
     from brandchoice.decisions.prices import Pricing as Pricing
     from brandchoice.decisions.prices import best_prices as best_prices
     from brandchoice.decisions.scenarios import Scenario as Scenario
@@ -39,6 +41,13 @@ if TYPE_CHECKING:
     from brandchoice.models.latent_class import LatentClass as LatentClass
     from brandchoice.models.mixed.options import Mixed as Mixed
     from brandchoice.models.nested import Nested as Nested
+    from brandchoice.planning.calendars import Plan as Plan
+    from brandchoice.planning.coupons import Coupons as Coupons
+    from brandchoice.planning.deals import Deal as Deal
+    from brandchoice.planning.ranges import Assortment as Assortment
+    from brandchoice.planning.ranges import Delistings as Delistings
+    from brandchoice.planning.rivals import Equilibrium as Equilibrium
+    from brandchoice.planning.rivals import Replies as Replies
     from brandchoice.prediction.probabilities import predict as predict
     from brandchoice.prediction.probabilities import shares as shares
     from brandchoice.prediction.probabilities import write_predictions as write_predictions
@@ -86,6 +95,13 @@ _MODULES = {
     "models.latent_class": "LatentClass",
     "models.mixed.options": "Mixed",
     "models.nested": "Nested",
+    "decisions.items": "Item",
+    "decisions.launch": "Launch",
+    "planning.calendars": "Plan",
+    "planning.coupons": "Coupons",
+    "planning.deals": "Deal",
+    "planning.ranges": "Assortment Delistings",
+    "planning.rivals": "Equilibrium Replies",
     "prediction.probabilities": "predict shares write_predictions",
     "prediction.validation": "Validation validate",
     "reading.dataset": "Dataset scan",

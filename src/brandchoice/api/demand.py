@@ -22,6 +22,12 @@ from brandchoice.files import PathLike
 from brandchoice.models.mixed.options import Mixed
 from brandchoice.models.model import Model
 from brandchoice.options import flag, text
+from brandchoice.planning.calendars import plan, score
+from brandchoice.planning.coupons import coupons
+from brandchoice.planning.launch import launch_item
+from brandchoice.planning.prices import regular_prices
+from brandchoice.planning.ranges import best_range, delistings
+from brandchoice.planning.rivals import equilibrium, replies
 from brandchoice.reading.groups import Data
 from brandchoice.report.demand_summary import demand_blocks, demand_record
 
@@ -46,6 +52,15 @@ class Demand(DemandEstimate, Result):
     scenario = demand_scenario
     validate = validate_demand
     elasticities = unit_elasticities
+    best_prices = regular_prices
+    plan = plan
+    score = score
+    delistings = delistings
+    best_range = best_range
+    launch = launch_item
+    coupons = coupons
+    replies = replies
+    equilibrium = equilibrium
 
     def save(self, path: PathLike) -> None:
         """Saves the model for `load`. The file holds no household's id or choices.

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from brandchoice.decisions import elasticities as responses
+    from brandchoice.decisions import launch as launches
     from brandchoice.decisions import prices, scenarios
     from brandchoice.decisions import switching as switches
     from brandchoice.prediction import posterior as posteriors
@@ -64,6 +65,7 @@ class Fit(Estimate):
         switching = switches.switching
         scenario = scenarios.scenario
         best_prices = prices.best_prices
+        launch = launches.launch
         report = page.write_report
     else:
         predict = _Imported("prediction.probabilities", "predict")
@@ -77,6 +79,7 @@ class Fit(Estimate):
         switching = _Imported("decisions.switching", "switching")
         scenario = _Imported("decisions.scenarios", "scenario")
         best_prices = _Imported("decisions.prices", "best_prices")
+        launch = _Imported("decisions.launch", "launch")
         report = _Imported("report.page", "write_report")
 
     def with_tastes(

@@ -15,6 +15,7 @@ from brandchoice.applying.census import Census, Lot
 from brandchoice.applying.lookup import data_of
 from brandchoice.applying.scene import Lens
 from brandchoice.applying.setting import Piece, Setting
+from brandchoice.applying.widening import widened
 from brandchoice.arrays import Floats
 from brandchoice.data.panel import Panel
 from brandchoice.data.trips import purchases_if_any
@@ -94,14 +95,17 @@ def applied(
     shelves: Data | None = None,
     extra: Sequence[str] = (),
     predicting: bool = True,
+    new_items: bool = False,
 ) -> Iterator[Application]:
     """The occasions of `panel` after their history or else, after those too, the occasions in `shelves`.
-    `extra` are columns to keep beside the model's. Unless `predicting`, all may fall in the warm-up."""
+    `extra` are columns to keep beside the model's. Unless `predicting`, all may fall in the warm-up.
+    With `new_items`, the application's fit may have more alternatives."""
     if not isinstance(given, str) or given not in ("history", "population"):
         raise unknown("value of `given` called", given, ("history", "population"))
     if not isinstance(history, Panel | Dataset | None) and history is not False:
         raise BrandChoiceError("`history` must be a panel, or False for none.")
     data, specification = data_of(fit, panel), fit.specification
+    fit = widened(fit, data) if new_items else fit
     lens = Lens(fit.likelihood, given == "history" and fit.likelihood.by_household)
     implicit = history is None and (lens.conditional or specification.has_history) and data is not fit.panel
     past = fit.panel if implicit else choices_in(history) if history else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,13 @@ from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.opening import choices_in
+from brandchoice.execution.households import Households
 from brandchoice.options import finite_number
 from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
 from brandchoice.terms.design import Design
 from brandchoice.terms.history.loyalty import Loyalty
+from brandchoice.terms.survey import attribute_levels
 
 
 def data_of(fit: Estimate, panel: Data | None) -> Data:
@@ -93,3 +96,9 @@ def unit_costs(fit: Estimate, costs: float | Mapping[str, float]) -> Floats:
     for brand, cost in costs.items():
         table[design.find_alternative(brand)] = finite_number(f"the cost of {brand}", cost)
     return table
+
+
+def levels_of(samples: Households, attribute: str) -> list[str | None]:
+    """Each alternative's, or None for one that is never on offer."""
+    found = zip(*samples.map(partial(attribute_levels, name=attribute)), strict=True)
+    return [next(filter(None, each), None) for each in found]

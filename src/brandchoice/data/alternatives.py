@@ -61,7 +61,7 @@ def refuse_unseen(unseen: Sequence[str], known: Sequence[str]) -> None:
     if unseen:
         raise BrandChoiceError(
             f"The data has {listing(unseen)}, but the known alternatives are {listing(known, 12)}. "
-            "Correct the spelling, or remove its rows or columns."
+            "Correct the spelling, or remove its rows or columns. To forecast a new item, use `launch`."
         )
 
 

@@ -77,7 +77,8 @@ class Change:
             )
         settle(self, brands=names_of("brands", self.brands), **given)
 
-    def _applied(self, values: Floats) -> Floats | float:
+    def applied_to(self, values: Floats | float) -> Floats | float:
+        """What it makes of these `values`."""
         return (
             self.to
             if self.to is not None
@@ -112,7 +113,7 @@ def changed(changes: Sequence[Change], shelves: Shelves) -> Shelves:
                 or change.column
             )
             before = edits[name] if name in edits else grid.current(name)
-            edits[name] = np.where(where, change._applied(before), before)
+            edits[name] = np.where(where, change.applied_to(before), before)
     if not offered.any(axis=0).all() and not grid.sample.panel.is_trips:
         raise BrandChoiceError("These changes leave some households with nothing to buy.")
     price = shelves.price

@@ -214,7 +214,7 @@ def _purchases_moved(changes: list[Change], cross: bool, lens: Lens, grid: Grid)
     likelihood, scene, column = lens.likelihood, lens.scene(grid), changes[0].column
     design, chunk, now = likelihood.design, scene.chunk, scene.grid.current(column)
     touched = [design.parameters.position[f.name] for f in design.features if column in f.columns]
-    edited = [scene.grid.edited({column: np.broadcast_to(c._applied(now), now.shape)}) for c in changes]
+    edited = [scene.grid.edited({column: np.broadcast_to(c.applied_to(now), now.shape)}) for c in changes]
     chunks, count = [chunk, *(design.repack(chunk, each) for each in edited)], len(design.alternatives)
 
     def sums(theta: Floats) -> Floats:

@@ -19,11 +19,12 @@ Curves = list[tuple[int, Floats, float]]  # which price moved, all the prices, a
 
 @dataclass(frozen=True)
 class ProfitFunction:
-    """Discounted profit as a function of some brands' prices."""
+    """Discounted profit as a function of some brands' average prices."""
 
     market: Market
     column: str
     brands: list[str]
+    current: Floats  # their average prices on the shelves
     cost: Floats  # (J), NaN for a brand whose profit doesn't count
     discount: float
     lower: Floats
@@ -31,9 +32,9 @@ class ProfitFunction:
 
     def profits(self, prices: Floats | None) -> Floats:
         """(R) at these prices, or at those on the shelves."""
-        listed = () if prices is None else zip(self.brands, prices.tolist(), strict=True)
+        listed = () if prices is None else zip(self.brands, (prices / self.current).tolist(), strict=True)
         units, revenue = outcomes(
-            self.market, [Change(self.column, brand, to=price) for brand, price in listed]
+            self.market, [Change(self.column, brand, scale=scale) for brand, scale in listed]
         )[0]
         margins = np.nansum(revenue - self.cost[:, None] * units, axis=1)
         return (1 + self.discount) ** -np.arange(len(margins), dtype=float) @ margins

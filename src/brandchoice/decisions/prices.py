@@ -1,8 +1,9 @@
 """The prices that maximise discounted profit, as loyalty feeds back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,16 @@ from brandchoice.applying.lookup import data_of, model_column, unit_costs
 from brandchoice.arrays import Floats
 from brandchoice.decisions.captive import SLIVER, USE_DEMAND, all_but_a_sliver, has_outside_option
 from brandchoice.decisions.changes import Change, outcomes
-from brandchoice.decisions.price_limits import chosen_brands, price_bounds, prices_seen
+from brandchoice.decisions.price_limits import (
+    check_count,
+    chosen_brands,
+    own_sample,
+    price_bounds,
+    prices_seen,
+    refuse_unknown_response,
+)
 from brandchoice.decisions.price_search import FAR, Curves, ProfitFunction
-from brandchoice.decisions.scenarios import under_each, under_each_maximum
+from brandchoice.decisions.scenarios import measure_blocks, under_each, under_each_maximum
 from brandchoice.decisions.tastes import Basis, basis_of
 from brandchoice.display.result import Block, Result
 from brandchoice.display.tables import number
@@ -22,7 +30,7 @@ from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.optimality import Verdict, classify
 from brandchoice.estimation.optimiser import newton_point
-from brandchoice.estimation.uncertainty import Z_95, interval
+from brandchoice.estimation.uncertainty import Z_95
 from brandchoice.execution.households import Workers
 from brandchoice.models.likelihood import Evaluation
 from brandchoice.options import finite_number
@@ -31,53 +39,48 @@ from brandchoice.simulation.market import Horizon, Outlook, horizon_of
 
 Limits = tuple[float | None, float | None]
 SEARCH_HOUSEHOLDS = 400
+NEAR_SEEN = 0.02  # a price this far past those seen needs no note
 
 
 @dataclass(frozen=True, repr=False)
 class Pricing(Result):
-    """What `Fit.best_prices` found.
+    """What `best_prices` found. A price moves on every shelf in proportion, so deals stay as percentages off.
 
     Attributes:
         prices: For each brand: its cost, current and best price, that price's interval (`low`, `high`), its
-            bounds (`lower`, `upper`), and which of them `binds`.
+            bounds (`lower`, `upper`), and which of them `binds`. A `Fit`'s prices are averages over the
+            shelves, and a `Demand`'s are regular ones.
         profit: Discounted, over the horizon and the panel's households, and less the `optimism`.
         current_profit: The same at the prices that households have been facing.
         gain_interval: The 95% interval of `gain`.
-        optimality: What the first- and second-order conditions say of the prices.
+        optimality: For a `Fit`, what the first- and second-order conditions say of the prices.
         curves: Profit as each brand's price moves, with the others at their best.
         by_maximum: The prices as fitted, under each of several maxima.
         notes: What the figures rest on.
         optimism: How much of the estimated gain comes from fitting the prices to the estimates' errors.
         gain_as_fitted: The gain under the fit itself, where the rest doesn't rest on that.
+        totals: For a `Demand`, each alternative's units and money, as in a scenario.
     """
 
     prices: pl.DataFrame
     profit: float
     current_profit: float
     gain_interval: tuple[float, float]
-    optimality: Verdict
+    optimality: Verdict | None
     curves: pl.DataFrame
     by_maximum: pl.DataFrame | None
     notes: tuple[str, ...]
     optimism: float
     gain_as_fitted: float | None = None
+    totals: pl.DataFrame | None = None
 
     @property
     def gain(self) -> float:
         return self.profit - self.current_profit
 
     def blocks(self) -> list[Block]:
-        low, high = self.gain_interval
-        checked = (
-            "The first- and second-order conditions for a maximum hold."
-            if self.optimality == "maximum"
-            else "These prices are the best found, but by the optimality conditions the point is "
-            f"{self.optimality}."
-        )
-        outcome = (
-            f"Profit is {number(self.profit)} at these prices, against {number(self.current_profit)} at the "
-            f"current ones. The gain is {number(self.gain)}, with a 95% interval of {number(low)} to "
-            f"{number(high)}."
+        outcome = gain_sentence(
+            "at these prices", "at the current ones", self.profit, self.current_profit, self.gain_interval
         )
         if self.optimism:
             outcome += (
@@ -86,7 +89,20 @@ class Pricing(Result):
             )
         if self.gain_as_fitted is not None:
             outcome += f" As fitted, the gain is {number(self.gain_as_fitted)}."
-        return [self.prices, f"{outcome}\n{checked}", *under_each(self.by_maximum), *self.notes]
+        if self.optimality == "maximum":
+            outcome += "\nThe first- and second-order conditions for a maximum hold."
+        elif self.optimality:
+            outcome += "\nThese prices are the best found, but by the optimality conditions the point is "
+            outcome += f"{self.optimality}."
+        units = [] if self.totals is None else measure_blocks(self.totals, ["units"])
+        return [self.prices, outcome, *units, *under_each(self.by_maximum), *self.notes]
+
+
+def gain_sentence(new: str, old: str, profit: float, current: float, ends: tuple[float, float]) -> str:
+    return (
+        f"Profit is {number(profit)} {new}, against {number(current)} {old}. The gain is "
+        f"{number(profit - current)}, with a 95% interval of {number(ends[0])} to {number(ends[1])}."
+    )
 
 
 def best_prices(
@@ -106,7 +122,8 @@ def best_prices(
     threads: int | None = None,
     client: Any = None,
 ) -> Pricing:
-    """One price per brand, held over the horizon, that maximises the profit of the brands in `costs`.
+    """One average price per brand that maximises the profit of the brands in `costs`. Deals stay as
+    percentages off.
 
     Args:
         fit: The fitted model.
@@ -136,7 +153,8 @@ def best_prices(
         list(brands) if isinstance(brands, Mapping) else [],
     )
     with horizon_of(fit, panel, workers, periods, shelves, paths, seed, column, attributes) as horizon:
-        at = chosen_brands(horizon.application, brands, cost)
+        at = chosen_brands(fit.likelihood.design, horizon.application.settings.each(own_sample), brands, cost)
+        check_count(len(at))
         if not isinstance(costs, Mapping):
             cost[~np.isin(np.arange(len(cost)), at)] = np.nan
         return _best_prices(horizon, partial(basis_of, fit, panel, tastes, workers), at, cost, bounds, rate)
@@ -152,13 +170,13 @@ def _best_prices(
 ) -> Pricing:
     fit, column, count = horizon.application.fit, str(horizon.price), horizon.paths
     names = [fit.alternatives[j] for j in at]
-    lowest, current, highest = prices_seen(horizon.application, column, at)
+    lowest, current, highest = prices_seen(horizon, at)
     lower, upper = price_bounds(fit, names, bounds, lowest, highest)
     ceiling = np.where(np.isfinite(upper), upper, FAR * np.maximum(highest, lower))
 
     def profit_of(model: Basis, paths: int, for_errors: bool = False, most: int = 10**9) -> ProfitFunction:
         market = model.market(replace(horizon, paths=paths), for_errors, most)
-        return ProfitFunction(market, column, names, cost, rate, lower, ceiling)
+        return ProfitFunction(market, column, names, current, cost, rate, lower, ceiling)
 
     def solve(model: Basis, start: Floats) -> _Solution:
         """Approaches on a few households, searches on more, and finishes on all of them."""
@@ -193,7 +211,11 @@ def _best_prices(
         result = replace(
             result, prices=result.prices.with_columns(as_fitted=as_fitted.prices), gain_as_fitted=other.gain
         )
-    notes = _notes(names, result.prices["binds"].to_list()) + basis.notes
+    notes = (
+        binding_notes(names, result.prices["binds"].to_list())
+        + _beyond_notes(names, best.prices, current, highest, lowest)
+        + basis.notes
+    )
     return replace(result, by_maximum=under_each_maximum(fit, summary), notes=notes)
 
 
@@ -213,14 +235,8 @@ def _check_response(drawn: ProfitFunction) -> None:
         j = market.fit.alternatives.index(brand)
         after = outcomes(market, [Change(drawn.column, brand, scale=1.05, periods=(1, 1))])[0, 0, 0]
         change = np.log(np.maximum(after[j], 1e-300) / np.maximum(before[j], 1e-300)) / np.log(1.05)
-        low, high = interval(change.mean(), change.std())
-        if high >= 0 and before[j].all():
-            finding = "is positive" if low > 0 else "can't be told from zero"
-            raise BrandChoiceError(
-                f"The effect of `{drawn.column}` on `{brand}` {finding}: its elasticity is "
-                f"{change.mean():.2f} (95% from {low:.2f} to {high:.2f}), so no price can be set from it. "
-                "Check the price data, or use more purchases or one slope for all brands."
-            )
+        if before[j].all():
+            refuse_unknown_response(drawn.column, brand, change)
 
 
 @dataclass(frozen=True)
@@ -295,11 +311,30 @@ def _flattery(best: _Solution, gradients: Floats) -> Floats:
     return np.array([error @ point.step for error, point in zip(errors, points, strict=True)])
 
 
-def _notes(names: list[str], binds: list[str | None]) -> tuple[str, ...]:
+def binding_notes(names: list[str], binds: list[str | None]) -> tuple[str, ...]:
     notes = [
-        f"The {side} bound binds for {', '.join(held)}: profit would rise further beyond it. Outside the "
-        "prices seen, the model is only guessing."
+        f"The {side} bound binds for {', '.join(held)}: profit would rise further beyond it."
         for side in ("lower", "upper")
         if (held := [name for name, bound in zip(names, binds, strict=True) if bound == side])
     ]
     return tuple(notes)
+
+
+def _beyond_notes(
+    names: list[str], prices: Floats, current: Floats, highest: Floats, lowest: Floats
+) -> tuple[str, ...]:
+    """Prices move in proportion, so any move takes a brand's dearest or cheapest shelves past those seen."""
+    far = np.abs(prices / current - 1) > NEAR_SEEN
+    ends = np.where(prices > current, highest, lowest)
+    return outside_notes(compress(zip(names, ends * prices / current, ends, strict=True), far))
+
+
+def outside_notes(prices: Iterable[tuple[str, float, float]]) -> tuple[str, ...]:
+    """From brands, each with a price and the nearest that was seen."""
+    listed = [
+        f"{name} to {number(price, 3)} (its {'highest' if price > seen else 'lowest'} was {number(seen, 3)})"
+        for name, price, seen in prices
+    ]
+    return (f"This takes {', '.join(listed)}. Outside the prices seen, the model is only guessing.",) * bool(
+        listed
+    )

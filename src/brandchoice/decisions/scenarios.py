@@ -152,7 +152,7 @@ def _scenario(horizon: Horizon, basis: Basis, changes: Sequence[Change], cost: F
         ):
             runs[1, 1], notes[NO_MONEY] = np.nan, None
         return [
-            _measures(each[:, 0], each[:, 1] if horizon.price else None, cost)
+            share_measures(each[:, 0], each[:, 1] if horizon.price else None, cost)
             for each in (runs, runs.sum(axis=2))
         ]
 
@@ -185,7 +185,9 @@ def under_each_maximum(fit: Estimate, summary: Callable[[Estimate], pl.DataFrame
     return pl.concat(tables).select(*keys[0], pl.exclude(*keys[0]))
 
 
-def _measures(units: Floats, revenue: Floats | None, cost: Floats | None) -> dict[str, Floats]:
+def share_measures(
+    units: Floats, revenue: Floats | None = None, cost: Floats | None = None
+) -> dict[str, Floats]:
     measures = {"share": units / np.maximum(units.sum(axis=-2, keepdims=True), 1e-300)}
     if revenue is not None:
         measures["revenue"] = revenue
@@ -204,16 +206,14 @@ def measures_table(
     for name, (base, new) in measures.items():
         limits = (0, 1) if name == "share" else (-np.inf, np.inf)
         columns[f"{name}_base"] = base.ravel()
-        columns |= _with_ends(name, new, draws[name][1] if draws else None, limits)
-        columns |= _with_ends(
-            f"{name}_change", new - base, draws[name][1] - draws[name][0] if draws else None
-        )
+        columns |= with_ends(name, new, draws[name][1] if draws else None, limits)
+        columns |= with_ends(f"{name}_change", new - base, draws[name][1] - draws[name][0] if draws else None)
         if as_fitted:
             columns[f"{name}_as_fitted"] = (as_fitted[name][1] - as_fitted[name][0]).ravel()
     return keys.with_columns(**columns).fill_nan(None)
 
 
-def _with_ends(
+def with_ends(
     name: str, value: Floats, draws: Floats | None, limits: tuple[float, float] = (-np.inf, np.inf)
 ) -> dict[str, Floats]:
     if draws is None:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from brandchoice.applying.lookup import model_column
 from brandchoice.arrays import Floats
 from brandchoice.data.names import match
 from brandchoice.data.variables import PRICE_NAME
 from brandchoice.decisions.changes import Change, changed
 from brandchoice.decisions.elasticities import pairs_of
-from brandchoice.demand.estimate import DemandEstimate
-from brandchoice.demand.market import PURCHASES, UNITS_SOLD, weekly_market
+from brandchoice.demand.estimate import DemandEstimate, demand_column
+from brandchoice.demand.market import PURCHASES, UNITS_SOLD, WeeklyMarket
+from brandchoice.demand.prospect import prospect_of
 from brandchoice.estimation.uncertainty import with_interval
 from brandchoice.execution.households import Workers
 from brandchoice.kernels.trips import SAME_PURCHASES
@@ -57,15 +57,16 @@ def unit_elasticities(
         >>> demand.elasticities(cross=False)
     """
     column, cross = (
-        model_column(demand.choice, column, demand.quantity.likelihood.design),
+        demand_column(demand, column),
         flag("cross", cross),
     )
     edits = [
         partial(changed, [Change(column, brand, scale=math.exp(NUDGE))]) for brand in demand.alternatives
     ]
-    with weekly_market(
+    with prospect_of(
         demand, panel, Workers(threads, client), WEEKS, "sampled", paths=PATHS_FOR_ELASTICITIES, seed=seed
-    ) as market:
+    ) as prospect:
+        market = WeeklyMarket(prospect)
         value, draws = (
             _parts(market.run(None, *edits, for_errors=each, mode=SAME_PURCHASES), cross)
             for each in (False, True)

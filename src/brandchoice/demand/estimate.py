@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from brandchoice.applying.lookup import model_column
 from brandchoice.arrays import Floats
 from brandchoice.data.calendar import weeks_of
 from brandchoice.data.panel import Roles
@@ -213,3 +214,8 @@ def trips_for(demand: DemandEstimate, panel: Data | None) -> Data:
             "This needs trips, and a loaded model holds none. Give a panel from `bc.read`."
         )
     return trips_of(demand.panel if panel is None else panel)
+
+
+def demand_column(demand: DemandEstimate, name: str) -> str:
+    """A number column of which brand or of how much, as the formula spells it."""
+    return model_column(demand.choice, name, demand.quantity.likelihood.design)

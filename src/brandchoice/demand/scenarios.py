@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from brandchoice.applying.lookup import model_column, unit_costs
+from brandchoice.applying.lookup import unit_costs
 from brandchoice.arrays import Floats
 from brandchoice.decisions.changes import (
     AVAILABLE,
@@ -21,12 +20,10 @@ from brandchoice.decisions.changes import (
     periods_of,
 )
 from brandchoice.decisions.scenarios import measure_blocks, measures_table
-from brandchoice.decisions.tastes import AS_FITTED, confuses_habit_with_taste
-from brandchoice.demand.estimate import DemandEstimate
-from brandchoice.demand.market import REVENUE, UNITS_SOLD, WeeklyMarket, weekly_market
-from brandchoice.demand.outlook import mean_prices
+from brandchoice.demand.estimate import DemandEstimate, demand_column
+from brandchoice.demand.market import REVENUE, UNITS_SOLD, WeeklyMarket
+from brandchoice.demand.prospect import Kind, prospect_of
 from brandchoice.display.result import Block, Result
-from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.uncertainty import with_interval
 from brandchoice.execution.households import Workers
 from brandchoice.reading.groups import Data
@@ -71,13 +68,19 @@ class DemandScenario(Result):
         blocks: list[Block] = [
             f"Over {len(weeks)} weeks from week {weeks[0]}, with 95% intervals for the change:"
         ]
-        rows = pl.concat([self.totals, self.total.select(pl.lit("Category").alias("alternative"), pl.all())])
-        blocks += measure_blocks(rows, MEASURES)
+        blocks += totals_blocks(self.totals, self.total)
         if self.sources is not None:
             blocks += ["Where the extra units come from:", self.sources]
         if self.prices is not None:
             blocks += ["Without the change, nothing is promoted, and prices are these:", self.prices]
         return [*blocks, *self.notes]
+
+
+def totals_blocks(
+    totals: pl.DataFrame, total: pl.DataFrame, measures: Sequence[str] = MEASURES
+) -> list[Block]:
+    rows = pl.concat([totals, total.select(pl.lit("Category").alias("alternative"), pl.all())])
+    return measure_blocks(rows, measures)
 
 
 def demand_scenario(
@@ -87,7 +90,7 @@ def demand_scenario(
     *,
     periods: int = 13,
     costs: float | Mapping[str, float] | None = None,
-    shelves: Literal["regular", "sampled"] = "regular",
+    shelves: Kind = "regular",
     prices: Mapping[str, float] | None = None,
     price: str = "price",
     paths: int | None = None,
@@ -115,20 +118,47 @@ def demand_scenario(
     Example:
         >>> demand.scenario(bc.Change("price", "A", scale=0.75, periods=(1, 1)), periods=6, costs=1.5)
     """
-    changes, choice = check_changes(changes), demand.choice
+    changes, workers = demand_changes(demand, changes), Workers(threads, client)
+    cost, extra = None if costs is None else unit_costs(demand.choice, costs), columns_limited(changes)
+    with prospect_of(
+        demand, panel, workers, periods, shelves, prices, price, paths, seed, extra, cost is not None
+    ) as prospect:
+        check_reach(changes, periods, prospect.trips)
+        return scenario_on(WeeklyMarket(prospect), changes, cost)
+
+
+def demand_changes(demand: DemandEstimate, given: object) -> Sequence[Change]:
+    changes = check_changes(given)
     for change in changes:
         if change.column != AVAILABLE:
-            model_column(choice, change.column, demand.quantity.likelihood.design)
-    cost, workers = None if costs is None else unit_costs(choice, costs), Workers(threads, client)
-    with weekly_market(
-        demand, panel, workers, periods, shelves, prices, price, paths, seed, columns_limited(changes)
-    ) as market:
-        outlook = market.outlook
-        if outlook.price is None and cost is not None:
-            raise BrandChoiceError(f"There is no column `{price}`. Name the price column with `price`.")
-        check_reach(changes, periods, market.trips)
-        runs = [market.run(None, partial(changed, changes), for_errors=each) for each in (False, True)]
-    value, draws = (_measures(each, outlook.price is not None, cost) for each in runs)
+            demand_column(demand, change.column)
+    return changes
+
+
+def scenario_on(
+    market: WeeklyMarket, changes: Sequence[Change], cost: Floats | None, replies: Sequence[Change] = ()
+) -> DemandScenario:
+    """`replies` are changes too, but their brands count as rivals."""
+    prospect, edit = market.prospect, partial(changed, [*changes, *replies])
+    demand, outlook = prospect.demand, prospect.outlook
+    value, draws = (
+        money_measures(market.run(None, edit, for_errors=each), outlook.price is not None, cost)
+        for each in (False, True)
+    )
+    names = pl.DataFrame({"alternative": demand.alternatives})
+    regular = names.with_columns(price=prospect.prices).filter(outlook.on_sale)
+    return DemandScenario(
+        *weekly_tables(prospect.weeks, names, value, draws),
+        _sources(demand, changes, value["units"], draws["units"]),
+        regular if outlook.regular is not None and outlook.price else None,
+        prospect.notes(any(change.column == AVAILABLE for change in changes)),
+    )
+
+
+def weekly_tables(
+    weeks: pl.DataFrame, names: pl.DataFrame, value: dict[str, Floats], draws: dict[str, Floats]
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """By week and alternative, by alternative, by week, and in all."""
 
     def table(keys: pl.DataFrame, *summed: int) -> pl.DataFrame:
         def over(measures: dict[str, Floats]) -> dict[str, Floats]:
@@ -139,28 +169,11 @@ def demand_scenario(
 
         return measures_table(keys, over(value), over(draws))
 
-    names = pl.DataFrame({"alternative": demand.alternatives})
-    weeks = pl.DataFrame(
-        {
-            "period": range(1, periods + 1),
-            "week": market.weekly.named(outlook.first_week + np.arange(periods)),
-        }
-    )
-    regular = None
-    if outlook.regular is not None and outlook.price:
-        regular = names.with_columns(price=mean_prices(outlook.regular, len(names))).filter(outlook.on_sale)
-    return DemandScenario(
-        table(weeks.join(names, how="cross", maintain_order="left_right")),
-        table(names, 1),
-        table(weeks, 2),
-        table(pl.DataFrame(height=1), 1, 2),
-        _sources(demand, changes, value["units"], draws["units"]),
-        regular,
-        _notes(demand, market, changes),
-    )
+    both = weeks.join(names, how="cross", maintain_order="left_right")
+    return table(both), table(names, 1), table(weeks, 2), table(pl.DataFrame(height=1), 1, 2)
 
 
-def _measures(runs: Floats, priced: bool, cost: Floats | None) -> dict[str, Floats]:
+def money_measures(runs: Floats, priced: bool, cost: Floats | None) -> dict[str, Floats]:
     """Each (base or new, periods, J, R)."""
     measures = {"units": runs[:, UNITS_SOLD]} | ({"revenue": runs[:, REVENUE]} if priced else {})
     return (
@@ -198,16 +211,3 @@ def _sources(
     found = parts(units)[:, 0]
     table = with_interval({"source": SOURCES}, "units", found, parts(draws).std(axis=1))
     return table.with_columns(share_of_gain=found / found[0] if found[0] else None)
-
-
-def _notes(demand: DemandEstimate, market: WeeklyMarket, changes: Sequence[Change]) -> tuple[str, ...]:
-    notes = []
-    if ended := list(compress(demand.alternatives, ~market.outlook.on_sale)):
-        notes.append(f"No longer on sale, and so left out: {', '.join(ended)}.")
-    if any(change.column == AVAILABLE for change in changes):
-        notes.append(
-            "How many buyers walk away from a delisted item is learnt from their response to promotions."
-        )
-    if confuses_habit_with_taste(demand.choice):
-        notes.append(AS_FITTED)
-    return tuple(notes)

@@ -1,6 +1,5 @@
 """The simulator on trips: households with their tastes, needs and stock, and the shelves that they face."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,10 +14,11 @@ from brandchoice.kernels.habits import Offers, State
 from brandchoice.kernels.luck import NEEDS, Luck
 from brandchoice.kernels.trips import FREE, Propensities, StageColumns, Takings, advance_trips
 from brandchoice.models.mixture import draw_from
+from brandchoice.simulation.newcomer import Newcomer, with_slot
 from brandchoice.simulation.shelves import Shelves, columns_on, remembered_in
-from brandchoice.simulation.simulator import Cohort, Memory, Simulator, copy_of, stateless_coefficients
+from brandchoice.simulation.simulator import Cohort, Memory, Simulator, stateless_coefficients
 from brandchoice.terms.design import Design
-from brandchoice.terms.grid import Ahead, Grid, Sample
+from brandchoice.terms.grid import Ahead, Edits, Grid, Sample
 from brandchoice.terms.span import Span
 
 
@@ -48,10 +48,19 @@ class TripShelves(Shelves):
     def designs(self) -> tuple[Design, ...]:
         return self.design, *self.later
 
-    def edited(self, edits: Mapping[str, Floats], offered: Bools | None = None) -> Self:
+    def edited(self, edits: Edits, offered: Bools | None = None) -> Self:
         other = super().edited(edits, offered)
         amount = columns_on(self.later[1], other.grid, self.columns.amount, edits)
         return replace(other, columns=self.columns._replace(amount=amount))
+
+    def with_newcomer(self, newcomer: Newcomer, other: Self, slot: Ints, on_sale: Bools) -> Self:
+        """The usual shelf never has it, so it adds to the category's value."""
+        amount = with_slot(self.columns.amount, other.columns.amount, slot)
+        return replace(
+            super().with_newcomer(newcomer, other, slot, on_sale),
+            usual=newcomer.offered(self.usual, self.usual, slot, np.zeros_like(on_sale)),
+            columns=self.columns._replace(amount=amount),
+        )
 
 
 @dataclass(frozen=True)
@@ -63,8 +72,8 @@ class TripSimulator:
         self, state: State, shelves: TripShelves, like: Takings | None = None, mode: int = FREE
     ) -> tuple[State, Takings]:
         """Unless the `mode` is FREE, it keeps the pace, or all the purchases, of the run `like`."""
-        lanes, state = len(self.needs.a), copy_of(state)
-        totals = np.zeros((4, shelves.n_periods, shelves.grid.n_alternatives + 1, lanes))
+        lanes, (tastes, state) = len(self.needs.a), self.choice.facing(shelves, state)
+        totals = np.zeros((4, shelves.n_periods, len(tastes.nest_of), lanes))
         drawn = (
             np.empty((2, shelves.grid.shape[1], lanes), np.int16)
             if like is None
@@ -72,7 +81,7 @@ class TripSimulator:
         )
         takings = Takings(totals, drawn[0], drawn[1])
         advance_trips(
-            shelves.offers, shelves.usual, shelves.columns, shelves.filters, self.choice.tastes, self.needs,
+            shelves.offers, shelves.usual, shelves.columns, shelves.filters, tastes, self.needs,
             self.choice.dice, mode, state, takings,
         )  # fmt: skip
         return state, takings

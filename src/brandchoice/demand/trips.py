@@ -48,12 +48,14 @@ def _sample(choice: Estimate, trips: Panel) -> Sample:
     return replace(Sample.of(coded(choice, trips), 0, choice.specification.period), slots="all")
 
 
-def in_parts(trips: Sample, lot: Lot | None = None) -> Iterator[tuple[Sample, Ints]]:
+def in_parts(
+    trips: Sample, lot: Lot | None = None, offers_each: int = OFFERS_PER_PART
+) -> Iterator[tuple[Sample, Ints]]:
     households = (
         np.arange(trips.panel.n_households) if lot is None else np.flatnonzero(lot.takes(trips.streams))
     )
     sizes = np.diff(trips.panel.household_start)[households] * len(trips.panel.alternatives)
-    return ((trips, households[part]) for part in batches(sizes, OFFERS_PER_PART))
+    return ((trips, households[part]) for part in batches(sizes, offers_each))
 
 
 def part_of(piece: tuple[Sample, Ints]) -> Sample:

@@ -58,6 +58,7 @@ class Tastes(NamedTuple):
     nest: Floats  # (nests, R) λ
     nested: bool
     unseen: bool  # whether the filters reach back before the data
+    known: int  # how many alternatives that past had; any after them is new
 
 
 class State(NamedTuple):
@@ -84,7 +85,7 @@ class Scratch(NamedTuple):
 def scratch_for(offers: Offers, tastes: Tastes) -> Scratch:
     slots, lanes = len(offers.alternative), tastes.coef.shape[2]
     return Scratch(
-        np.empty((3, len(tastes.nest_of) - 1, lanes)), np.empty((3, len(tastes.nest), lanes)),
+        np.empty((3, tastes.known, lanes)), np.empty((3, len(tastes.nest), lanes)),
         np.empty(slots, np.int64),
         np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes, np.int64),
     )  # fmt: skip
@@ -148,7 +149,7 @@ def choice_odds(
                     v[j, r] += scale * pull[r] * level[h, f, k, r]
         if tastes.unseen:
             j = 0
-            while offers.stocked[j, i] == work.past.shape[1]:
+            while offers.stocked[j, i] >= tastes.known:
                 j += 1
             scale = offers.multiplier[f, j, i]
             for r in range(lanes):

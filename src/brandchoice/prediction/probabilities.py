@@ -56,7 +56,7 @@ def predict(
     Example:
         >>> fit.predict().filter(alternative="nabisco")
     """
-    with applied(fit, panel, Workers(threads, client), given, history) as application:
+    with applied(fit, panel, Workers(threads, client), given, history, new_items=True) as application:
         return pl.concat(_tables(application, flag("interval", interval)))
 
 
@@ -92,7 +92,7 @@ def write_predictions(
     inputs = [*fit.inputs, *data.inputs, *getattr(history, "inputs", ()), *inputs_in_use()]
     with (
         atomic_output(path, inputs) as scratch,
-        applied(fit, data, Workers(threads, client), given, history) as application,
+        applied(fit, data, Workers(threads, client), given, history, new_items=True) as application,
     ):
         return write_in_parts(_tables(application, flag("interval", interval)), scratch)
 
@@ -187,12 +187,12 @@ def shares(
     Example:
         >>> fit.shares()
     """
-    with applied(fit, panel, Workers(threads, client), given, history) as application:
+    with applied(fit, panel, Workers(threads, client), given, history, new_items=True) as application:
         method, predictor = predictor_for(application)
         (share, actual), (error, _) = application.average(
             partial(_purchases, predictor), lambda units: units / units.sum(axis=1, keepdims=True)
         )
-    table = with_interval({"alternative": fit.alternatives}, "share", share, error, (0, 1))
+    table = with_interval({"alternative": application.fit.alternatives}, "share", share, error, (0, 1))
     table = table.with_columns(actual=actual) if application.has_choices else table
     table, matched = table.with_columns(method=pl.lit(method)), application.census.with_history
     return table.with_columns(households_with_history=matched) if matched else table

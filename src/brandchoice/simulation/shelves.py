@@ -1,16 +1,17 @@
 """What households will face, as the simulator reads it."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.kernels.habits import CHOICES, SUPPLY, Filters, Offers
+from brandchoice.simulation.newcomer import Newcomer
 from brandchoice.terms.design import Design
 from brandchoice.terms.features import Feature
-from brandchoice.terms.grid import Ahead, Grid
+from brandchoice.terms.grid import Ahead, Edits, Grid
 from brandchoice.terms.history.term import Echo, HistoryTerm
 
 
@@ -50,6 +51,7 @@ class Shelves:
     offers: Offers
     filters: Filters
     price: str | None  # the column that gives revenue
+    newcomer: Newcomer | None = field(default=None, kw_only=True)  # in one more slot than the grid has
 
     @classmethod
     def of(
@@ -90,7 +92,7 @@ class Shelves:
     def offered(self) -> Bools:
         return self.offers.alternative < self.grid.n_alternatives
 
-    def edited(self, edits: Mapping[str, Floats], offered: Bools | None = None) -> Self:
+    def edited(self, edits: Edits, offered: Bools | None = None) -> Self:
         """With other values (W, n) for some columns, and only what is `offered`."""
         grid = self.grid.edited({**self.grid.edits, **edits})
         offers = self.offers._replace(
@@ -105,8 +107,15 @@ class Shelves:
             offers = offers._replace(multiplier=multiplier, gate=gate)
         return replace(self, grid=grid, offers=offers)
 
+    def with_newcomer(self, newcomer: Newcomer, other: Self, slot: Ints, on_sale: Bools) -> Self:
+        """Where it is `on_sale` (n), it is as `slot` (n) of the other shelves. It can't be edited again."""
+        offers = newcomer.offered(self.offers, other.offers, slot, on_sale)
+        return replace(self, offers=offers, filters=newcomer.filters, newcomer=newcomer)
+
     def with_gates_of(self, other: "Shelves") -> Self:
         """For replaying the other's purchases, which were made under its promotions."""
+        if self.newcomer:
+            return self
         by_choices = (self.filters.source == CHOICES)[:, None, None]
         return replace(
             self, offers=self.offers._replace(gate=np.where(by_choices, other.offers.gate, self.offers.gate))

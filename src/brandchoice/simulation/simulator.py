@@ -25,14 +25,18 @@ class Simulator:
 
     def step(self, state: State, shelves: Shelves, replay: Outcome | None = None) -> tuple[State, Outcome]:
         """With `replay`, that outcome's choices make the history, whatever would be bought here."""
-        shape, lanes, state = shelves.grid.shape, self.tastes.coef.shape[2], copy_of(state)
-        units, revenue = np.zeros((2, shelves.n_periods, shelves.grid.n_alternatives + 1, lanes))
+        (tastes, state), shape = self.facing(shelves, state), shelves.offers.alternative.shape
+        lanes = tastes.coef.shape[2]
+        units, revenue = np.zeros((2, shelves.n_periods, len(tastes.nest_of), lanes))
         picks = np.empty((shape[1], lanes), np.int16) if replay is None else replay.picks
         outcome = Outcome(units, revenue, np.empty(shape), picks)
-        advance_paths(
-            shelves.offers, shelves.filters, self.tastes, self.dice, replay is not None, state, outcome
-        )
+        advance_paths(shelves.offers, shelves.filters, tastes, self.dice, replay is not None, state, outcome)
         return state, outcome
+
+    def facing(self, shelves: Shelves, state: State) -> tuple[Tastes, State]:
+        """The tastes for these shelves, and a state that a run may change."""
+        state = State._make(map(np.copy, state))
+        return shelves.newcomer.met_by(self.tastes, state) if shelves.newcomer else (self.tastes, state)
 
 
 @dataclass(frozen=True)
@@ -93,9 +97,18 @@ class Cohort:
             gamma[:, f] = memory.of.term.retention(constant)
         kappa = own[:, design.unseen.at].copy() if design.unseen else np.zeros((households, lanes))
         nest_of, nest = self.likelihood.nests(thetas)
-        coef = stateless_coefficients(design, own, len(design.alternatives))
+        count = len(design.alternatives)
+        coef = stateless_coefficients(design, own, count)
         return Tastes(
-            coef, strength, gamma, kappa, nest_of, nest.copy(), len(nest) > 0, design.unseen is not None
+            coef,
+            strength,
+            gamma,
+            kappa,
+            nest_of,
+            nest.copy(),
+            len(nest) > 0,
+            design.unseen is not None,
+            count,
         )
 
     def _state(self, tastes: Tastes, memories: list[tuple[Memory, Floats, Ints]]) -> State:
@@ -138,10 +151,6 @@ class Cohort:
         return np.take_along_axis(
             shelves.offers.alternative, simulator.step(state, shelves)[1].picks.T, axis=0
         )
-
-
-def copy_of(state: State) -> State:
-    return State._make(map(np.copy, state))
 
 
 def stateless_coefficients(design: Design, own: Floats, n_constants: int) -> Floats:

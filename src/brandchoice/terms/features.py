@@ -75,6 +75,8 @@ def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: st
     if level is None:
         return expression.evaluate(grid.current)
     name = expression.tree.value
+    if isinstance(stated := grid.edits.get(name), str):
+        return np.full(grid.shape, float(stated.casefold() == level.casefold()))
     variable = grid.sample.variable(name, category=True)
     known = survey.levels[expression.label]
     codes = grid.values(variable, modelled=True)

@@ -16,6 +16,9 @@ from brandchoice.data.streams import streams_of
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.span import Span
 
+# Other values (W, n) for some columns. Text is one level of a category, for every slot.
+Edits = Mapping[str, Any]
+
 
 def nothing_to_model() -> BrandChoiceError:
     return BrandChoiceError("No purchases are left to model. Shorten `warmup` or widen `period`.")
@@ -105,12 +108,12 @@ class Grid:
 
     sample: Sample
     households: Ints
-    edits: Mapping[str, Floats] = field(default_factory=dict)  # other values (W, n) for some columns
+    edits: Edits = field(default_factory=dict)
     other_extent: Span | None = None
     # (H) how many of the n come first only so that a mixture can learn from them. They have no weight.
     given: Ints | int = 0
 
-    def edited(self, edits: Mapping[str, Floats]) -> Self:
+    def edited(self, edits: Edits) -> Self:
         other = copy(self)  # keeps the layout that is already worked out
         other.edits = edits
         return other

@@ -27,6 +27,7 @@ SLOWEST_PACE = 0.99  # at 1 it would never move, and so would be the constant
 PRIOR_DAYS = 30.0  # of the average household's buying, from which each one's rate starts
 OPENING_HALF_LIFE = 14.0  # days
 YEAR = 365.25
+EVEN_STEPS = 4  # of drift, before they start to widen
 FEWEST_DAYS_FOR_SEASON = 48 * 7
 
 
@@ -267,8 +268,12 @@ def _season(period: Period, call: Node) -> list[Season]:
 
 def _drift(period: Period, call: Node) -> list[Drift]:
     steps = max(1, round((period.last_day - period.first_day) / 7 / _number(call, "weeks", 13, 2, 1000)))
-    knots = tuple(np.linspace(period.first_day, period.last_day, steps + 1).tolist())
-    return [Drift(knots, back) for back in range(1, steps + 1)]
+    ago = np.arange(steps + 1)
+    if not call.children:  # a forecast needs no fine level for the distant past, and each knot is a column
+        widening = EVEN_STEPS - 2 + 2 ** np.arange(2, steps.bit_length())
+        ago = np.unique([*ago[: EVEN_STEPS + 1], *widening[widening < 0.8 * steps], steps])
+    knots = tuple(np.linspace(period.first_day, period.last_day, steps + 1)[steps - ago[::-1]].tolist())
+    return [Drift(knots, back) for back in range(1, len(knots))]
 
 
 def calls_for(period: Period) -> Calls:

@@ -1,0 +1,1 @@
+"""Plans made with a model of demand: prices, calendars, range, new items, coupons and rivals."""

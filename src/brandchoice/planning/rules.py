@@ -1,0 +1,68 @@
+"""Linear rules with names, so that an error can say which ones conflict."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.optimize import LinearConstraint, milp
+from scipy.sparse import csr_array
+
+from brandchoice.arrays import Bools, Floats
+from brandchoice.errors import BrandChoiceError
+
+SLACK = 1e-9
+MOST_NODES = 200
+
+
+class Rules:
+    """Each is some rows of A x ≤ b. Those named "" define the problem, and are never blamed."""
+
+    def __init__(self, count: int, whole: bool = True) -> None:
+        self.count, self.whole = count, whole
+        self.rows: dict[str, list[tuple[Floats, float]]] = defaultdict(list)
+
+    def require(self, name: str, weights: np.ndarray, least: float = -np.inf, most: float = np.inf) -> None:
+        for sign, limit in ((-1.0, -least), (1.0, most)):
+            if np.isfinite(limit):
+                self.rows[name].append((sign * weights, limit + SLACK * max(1.0, abs(limit))))
+
+    def matrix(self, names: Iterable[str] | None = None) -> tuple[Floats, Floats]:
+        rows = [row for name in (self.rows if names is None else names) for row in self.rows[name]]
+        return np.array([a for a, _ in rows]).reshape(len(rows), self.count), np.array([b for _, b in rows])
+
+    def allow(self, x: np.ndarray) -> bool:
+        weights, limits = self.matrix()
+        return bool((weights @ x <= limits).all())
+
+    def _solved(self, values: Floats, names: Iterable[str] | None = None) -> Floats | None:
+        weights, limits = self.matrix(names)
+        found = milp(
+            -values,
+            constraints=LinearConstraint(csr_array(weights), ub=limits) if len(limits) else (),
+            integrality=int(self.whole),
+            bounds=(0, 1 if self.whole else np.inf),
+            options={"mip_rel_gap": 0.01, "node_limit": MOST_NODES} if values.any() else {},
+        )
+        return found.x
+
+    def best(self, values: Floats) -> Bools | None:
+        """The options with about the highest sum of `values`, if that is quickly found."""
+        found = self._solved(values / max(np.abs(values).max(), 1e-300))
+        return None if found is None or not self.allow(found > 0.5) else found > 0.5
+
+    def check(self, beside: Sequence[str] = ()) -> Floats:
+        """Some x that they allow. Failing that, it names a set of them that conflict, with none to spare.
+        `beside` are rules that the options have built in."""
+        nothing = np.zeros(self.count)
+        if self.allow(nothing):
+            return nothing
+        if (found := self._solved(nothing)) is not None:
+            return found
+        needed = list(self.rows)
+        for name in filter(None, list(needed)):
+            if self._solved(nothing, rest := [each for each in needed if each != name]) is None:
+                needed = rest
+        blamed = [*filter(None, needed), *beside]
+        if len(blamed) == 1:
+            raise BrandChoiceError(f"This rule can't hold: {blamed[0]}.")
+        raise BrandChoiceError(f"These rules can't all hold: {'; '.join(blamed)}. Loosen one of them.")
