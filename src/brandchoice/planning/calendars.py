@@ -33,6 +33,8 @@ from brandchoice.planning.scheduling import Schedule
 from brandchoice.planning.seen import deal_notes
 from brandchoice.reading.groups import Data
 
+FEW_OPTIONS = 24  # leave so many near ties that only the full simulation can rank them
+
 
 @dataclass(frozen=True, repr=False)
 class Plan(Result):
@@ -184,10 +186,10 @@ def plan(
                     "a rival's deal in `fixed`."
                 )
         schedule.rules.check()
-        market, progress = market_to_search(prospect, schedule.runs), prospect.trips.progress
-        entries = schedule.best(
-            counting(sales_in(market, rough=True), progress, "Planning", schedule.runs), cost
-        )
+        few, progress = len(schedule.options) <= FEW_OPTIONS, prospect.trips.progress
+        market = WeeklyMarket(prospect) if few else market_to_search(prospect, schedule.runs)
+        sales = counting(sales_in(market, rough=True), progress, "Planning", schedule.runs)
+        entries = schedule.best(sales, cost, sales_in(market) if market.has_rough else None)
         progress.show("Scoring the calendar", 1.0)
         result = _scored(market, entries, cost, periods)
         if result.gain <= 0 and not schedule.fixed:

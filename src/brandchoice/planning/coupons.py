@@ -225,7 +225,10 @@ def _chosen(
     spread = max(found.var() - noise.mean(), 1e-300)
     extra = found.mean() + (found - found.mean()) * spread / (spread + noise)
     send = (extra > sending) & (np.argsort(np.argsort(-extra, kind="stable")) < room)
-    table = with_interval({}, "extra_profit", extra, np.sqrt(draws.var(axis=1) + noise))
+    # One household's draws are mostly its luck, so only the part that moves with everyone's counts.
+    common = draws.sum(axis=0) - draws.sum(axis=0).mean()
+    doubt = (draws @ common) ** 2 / max(len(common) * float(common @ common), 1e-300)
+    table = with_interval({}, "extra_profit", extra, np.sqrt(doubt + noise))
     lists = np.array([send, np.full(len(send), send.mean()), np.ones(len(send))])
     keys = {
         "list": ["chosen", "random", "everyone"],

@@ -21,8 +21,10 @@ from brandchoice.options import finite_number
 from brandchoice.planning.response import Response
 from brandchoice.planning.rules import Rules
 from brandchoice.planning.search import Guess, Search, ratios_to
+from brandchoice.planning.seen import range_seen
 
 USUAL_CHANGE = 0.2
+LOWEST = 0.05  # of today's price
 MOST_ENDED = 120  # prices that are tried for one item
 
 Gaps = Mapping[tuple[str, str], Limits]
@@ -52,23 +54,18 @@ class PriceRules:
     ) -> "PriceRules":
         names, current = [prospect.demand.alternatives[j] for j in at], prospect.prices[at]
         stated = stated_bounds(prospect.demand.choice.likelihood.design, names, bounds)
-        change = (
-            USUAL_CHANGE if largest_change is None else finite_number("largest_change", largest_change, 0)
-        )
-        near = current * np.array([[max(1 - change, 0.05)], [1 + change]])
         stated[1] = np.minimum(stated[1], FAR * current)
-        if largest_change is None:  # a stated bound stands in for the usual one, and moves the other with it
-            near = np.array(
-                [np.fmin(near[0], stated[1] / (1 + change)), np.fmax(near[1], stated[0] * (1 + change))]
-            )
-            near = np.where(np.isnan(stated), near, np.maximum(stated, 0.05 * current))
+        if largest_change is None:
+            near, why = _usual_limits(prospect, at, stated), "the default limits"
+        else:
+            change = finite_number("largest_change", largest_change, 0)
+            near = current * np.array([[max(1 - change, LOWEST)], [1 + change]])
+            why = f"a `largest_change` of {change:g}"
         between, rules = list(_between(prospect, at, order, gaps)), Rules(len(at), whole=False)
         for name, own, ends, limits in zip(names, np.eye(len(at)), near.T, stated.T, strict=True):
             rules.require(f"the `bounds` of {name}", own, *_open(limits))
             if largest_change is not None or np.isnan(limits).any():
-                rules.require(
-                    f"a `largest_change` of {change:g} from {name}'s {number(current @ own, 3)}", own, *ends
-                )
+                rules.require(f"{why}, keeping {name} from {ends[0]:.3g} to {ends[1]:.3g}", own, *ends)
         for each in between:
             rules.require(*each)
         rules.check()
@@ -146,6 +143,17 @@ class PriceRules:
         guess = Guess.of(base[:, None], ratios, cost)
         first = rules.best(guess.gains(np.zeros(len(item), np.bool_))[0])
         return prices[Search(guess, rules, start).peak(start if first is None else first, kicks=30)]
+
+
+def _usual_limits(prospect: Prospect, at: list[int], stated: Floats) -> Floats:
+    """(2, K) near today's prices, and among those seen: beyond them, a model's gain can be a real loss. A
+    stated bound stands in for the usual one, and pushes the other out of its way."""
+    current, seen = prospect.prices[at], np.array(range_seen(prospect, str(prospect.outlook.price)))[:, at]
+    lower = np.clip(seen[0], current * (1 - USUAL_CHANGE), current)
+    upper = np.clip(seen[1], current, current * (1 + USUAL_CHANGE))
+    lower = np.where(stated[1] <= lower, stated[1] * (1 - USUAL_CHANGE), lower)
+    upper = np.where(stated[0] >= upper, stated[0] * (1 + USUAL_CHANGE), upper)
+    return np.where(np.isnan(stated), [lower, upper], np.maximum(stated, LOWEST * current))
 
 
 def _open(limits: Floats) -> Floats:

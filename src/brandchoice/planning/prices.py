@@ -28,12 +28,17 @@ from brandchoice.planning.moves import (
     profit_of,
     sales_in,
 )
-from brandchoice.planning.price_rules import Gaps, PriceRules
+from brandchoice.planning.price_rules import USUAL_CHANGE, Gaps, PriceRules
 from brandchoice.planning.response import Prices, Response
 from brandchoice.planning.seen import price_notes
 from brandchoice.reading.groups import Data
 
 POINTS_ON_CURVES = 21
+DEFAULT_LIMITS = (
+    f"By default a price moves by at most {USUAL_CHANGE:.0%}, and stays within those seen. `largest_change` "
+    "or "
+    "`bounds` lets it go further."
+)
 
 
 def regular_prices(
@@ -67,8 +72,8 @@ def regular_prices(
             in `costs`.
         panel: Trips from `read`, `prepare` or `scan`. By default, those that were fitted.
         bounds: (lower, upper), for all or by brand.
-        largest_change: The most that a price may move, as a share of today's. It is 0.2 where there are
-            no `bounds`.
+        largest_change: The most that a price may move, as a share of today's. With neither this nor
+            `bounds`, a price moves by at most 20%, and stays within those seen.
         endings: What prices must end in, such as [0.49, 0.99].
         order: Items from the cheapest up, or several such lists.
         gaps: The least and the most by which one item is dearer than another, such as
@@ -117,6 +122,10 @@ def regular_prices(
     notes = binding_notes(rules.names, described.prices["binds"].to_list()) + price_notes(
         prospect, zip(at, best, strict=True)
     )
+    if bounds is None and largest_change is None and described.prices["binds"].is_not_null().any():
+        notes += (DEFAULT_LIMITS,)
+    if described.gain + described.optimism < 0 and not np.allclose(best, rules.current):
+        notes += ("These are the best prices that the rules allow, and they earn less than today's.",)
     if not settled:
         notes += (
             "The search ended before the prices settled, so profit may be a little short of the best. More "
@@ -151,7 +160,8 @@ def _described(
     moves = np.array([rules.highest(partial(with_error, error), free) - free for error in errors])
     flattery = (errors * moves).sum(axis=1)
     low, high = interval(prices, prices * moves.std(axis=0), (rules.lower, rules.upper))
-    held = [np.isclose(free, each, rtol=0, atol=1e-6) for each in rules.limits.T]
+    rising = np.einsum("kmj,mj->k", response.slopes(free), margins(result.cost)) > 0
+    held = np.isclose(free, rules.limits.T, rtol=0, atol=1e-6) & [~rising, rising]
     table = pl.DataFrame(
         {
             "alternative": rules.names,
@@ -163,7 +173,7 @@ def _described(
             "lower": rules.lower,
             "upper": rules.upper,
         }
-    ).with_columns(binds=pl.Series(np.select(held, ["lower", "upper"], "")).replace("", None))
+    ).with_columns(binds=pl.Series(np.select(list(held), ["lower", "upper"], "")).replace("", None))
     optimism = float(flattery.mean())
     new, old, _ = result.outcome(optimism)
     before, after = profit_of(result.draws, result.cost)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -269,7 +270,7 @@ def best_range(
         runs = len(on_sale) + RUNS_FOR_RANGES
         market = market_to_search(prospect, runs)
         sales = counting(sales_in(market, rough=True), prospect.trips.progress, "Trying ranges", runs)
-        listed = best_listed(sales, cost, on_sale, rules)
+        listed = best_listed(sales, cost, on_sale, rules, sales_in(market) if market.has_rough else None)
         result = Score.of(market, Move(listed=listed), cost)
     _, totals, _, total = result.tables(prospect)
     kept, dropped = (
@@ -313,7 +314,7 @@ def range_rules(
     return rules
 
 
-def best_listed(sales: Sales, cost: Floats, on_sale: Ints, rules: Rules) -> Bools:
+def best_listed(sales: Sales, cost: Floats, on_sale: Ints, rules: Rules, finer: Sales | None) -> Bools:
     """(J)."""
     alone = sales(_without(on_sale, len(cost))).sum(axis=2, keepdims=True)
     base, items = alone[0, ..., 0], np.arange(len(on_sale))
@@ -322,15 +323,10 @@ def best_listed(sales: Sales, cost: Floats, on_sale: Ints, rules: Rules) -> Bool
     def listed(x: Bools) -> Bools:
         return ~np.isin(np.arange(len(cost)), on_sale[x])
 
-    def gains(sets: list[Bools]) -> Floats:
-        return (
-            profit_of(sales([Move(listed=listed(x)) for x in sets]), cost)[:, 0]
-            - profit_of(alone[0], cost)[0]
-        )
+    def gains(source: Sales, sets: list[Bools]) -> Floats:
+        before, *profits = profit_of(source([Move(), *(Move(listed=listed(x)) for x in sets)]), cost)[:, 0]
+        return np.array(profits) - before
 
     likeness = Likeness(items, items, 0 * items, profit_moved(base, ratios, cost))
-    return listed(
-        Search(Guess.of(base, ratios, cost), rules, rules.check() > 0.5, likeness).best(
-            gains, RUNS_FOR_RANGES
-        )
-    )
+    search = Search(Guess.of(base, ratios, cost), rules, rules.check() > 0.5, likeness)
+    return listed(search.best(partial(gains, sales), RUNS_FOR_RANGES, finer and partial(gains, finer)))

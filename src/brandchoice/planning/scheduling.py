@@ -86,7 +86,7 @@ class Schedule:
         base, *profits = profit_of(sales([Move(), *map(self.move, calendars)]), cost)[:, 0]
         return np.array(profits) - base - [sum(deal.cost for _, deal in each) for each in calendars]
 
-    def best(self, sales: Sales, cost: Floats) -> Entries:
+    def best(self, sales: Sales, cost: Floats, finer: Sales | None = None) -> Entries:
         start, base = self.rules.check() > 0.5, sales([Move()])[0, ..., 0]
         effects = {
             deal: ratios_to(base, sales([self.move([(t, deal)]) for t in periods])[..., 0])
@@ -99,7 +99,11 @@ class Schedule:
         likeness = Likeness(
             described[:, 0], described[:, 1], described[:, 2], profit_moved(base, ratios, cost)
         )
-        chosen = Search(guess, self.rules, start, likeness).best(partial(self.gains, sales, cost), RUNS)
+        search, finish = (
+            Search(guess, self.rules, start, likeness),
+            finer and partial(self.gains, finer, cost),
+        )
+        chosen = search.best(partial(self.gains, sales, cost), RUNS, finish)
         return list(compress(self.options, chosen))
 
 

@@ -18,7 +18,9 @@ APART = (1, 2, 4, 8)  # weeks: two options interact alike at any distance betwee
 DOUBT_OF_PAIRS = np.array([2.0, 0.6, 0.4, 0.2, 0.1])  # by that distance, where an option alone has 1
 BOLDNESS = 1.5
 NEAR_ENOUGH = 5e-4  # of the gain
-BATCH, PATIENCE, KICKS = 3, 25, 4
+BATCH, PATIENCE, KICKS, FINALISTS = 3, 25, 4, 4
+
+Gains = Callable[[list[Bools]], Floats]  # of some sets, against the empty one
 
 
 @dataclass(frozen=True)
@@ -169,8 +171,8 @@ class Search:
             best = max(best, self._climbed(self._kicked(best), correction), key=value)
         return best
 
-    def best(self, gains: Callable[[list[Bools]], Floats], runs: int) -> Bools:
-        """The best set found in at most so many `runs`. `gains` are against the empty set."""
+    def best(self, gains: Gains, runs: int, finer: Gains | None = None) -> Bools:
+        """The best set found in at most so many `runs`. Any `finer` gains decide among the first few."""
         assert self.likeness is not None
         first = self.peak(self.start, kicks=5 * KICKS, afresh=True)
         # The first tries are spread out, so that they show how wrong the guess can be.
@@ -182,7 +184,8 @@ class Search:
             found = np.append(found, gains(waiting))
             features = np.vstack([features, *map(self.likeness.features, waiting)])
             waiting = self._proposals(tried, found, features, runs)[: max(runs - len(tried), 0)]
-        return tried[int(found.argmax())]
+        finalists = [tried[at] for at in np.argsort(-found, kind="stable")[:FINALISTS]]
+        return finalists[0 if finer is None else int(finer(finalists).argmax())]
 
     def _proposals(self, tried: list[Bools], found: Floats, features: Floats, runs: int) -> list[Bools]:
         """By Thompson sampling, which grows less bold as the runs are used up."""

@@ -14,7 +14,7 @@ from brandchoice.demand.weekly import NEAR_THE_TOP, RECENT_WEEKS
 from brandchoice.planning.deals import Entries
 
 
-def _ends(prospect: Prospect, column: str) -> tuple[Floats, Floats]:
+def range_seen(prospect: Prospect, column: str) -> tuple[Floats, Floats]:
     """(J) its least and its most."""
     weekly, count = prospect.weekly, len(prospect.demand.alternatives)
     k = weekly.columns.index(str(match(column, weekly.columns)))
@@ -26,7 +26,7 @@ def _ends(prospect: Prospect, column: str) -> tuple[Floats, Floats]:
 
 def price_notes(prospect: Prospect, prices: Iterable[tuple[int, float]]) -> tuple[str, ...]:
     """From alternatives' positions, each with a price."""
-    (least, most), notes = _ends(prospect, str(prospect.outlook.price)), {}
+    (least, most), notes = range_seen(prospect, str(prospect.outlook.price)), {}
     for j, price in sorted(prices, key=lambda each: abs(each[1] - prospect.prices[each[0]])):
         if not least[j] * (1 - NEAR_SEEN) <= price <= most[j] * (1 + NEAR_SEEN):
             notes[j] = (prospect.demand.alternatives[j], price, float(np.clip(price, least[j], most[j])))
@@ -39,7 +39,7 @@ def deal_notes(prospect: Prospect, entries: Entries, periods: int | None = None)
     deals = [(names.index(deal.brand), deal) for _, deal in entries]
     notes = list(price_notes(prospect, ((j, prospect.prices[j] * (1 - deal.discount)) for j, deal in deals)))
     for j, flag in sorted({(j, flag) for j, deal in deals for flag in deal.flags}):
-        if match(flag, weekly.columns) and _ends(prospect, flag)[1][j] < 1:
+        if match(flag, weekly.columns) and range_seen(prospect, flag)[1][j] < 1:
             notes.append(
                 f"{names[j]} never had `{flag}` at 1, so its effect is taken from the other brands'."
             )
