@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from brandchoice.report.export import write_table as write_table
     from brandchoice.report.likelihood_plots import plot_lag_weights as plot_lag_weights
     from brandchoice.report.likelihood_plots import plot_surface as plot_surface
+    from brandchoice.report.plan_plots import plot_decision as plot_decision
     from brandchoice.simulation.synthetic import simulate as simulate
 
 # Loaded on first use, so that `brandchoice --help` doesn't wait for numba and polars.
@@ -110,6 +111,7 @@ _MODULES = {
     "reading.receipts.preparing": "prepare",
     "report.comparison": "Comparison compare",
     "report.decision_plots": "plot_prices plot_scenario plot_validation",
+    "report.plan_plots": "plot_decision",
     "report.export": "write_table",
     "report.likelihood_plots": "plot_lag_weights plot_surface",
     "simulation.synthetic": "simulate",

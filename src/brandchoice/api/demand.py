@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from brandchoice.api.result import Fit
+from brandchoice.api.result import Fit, Imported
 from brandchoice.decisions.tastes import MOST_RANDOM_CONSTANTS
 from brandchoice.demand.elasticities import unit_elasticities
 from brandchoice.demand.estimate import DemandEstimate
@@ -30,6 +30,9 @@ from brandchoice.planning.ranges import best_range, delistings
 from brandchoice.planning.rivals import equilibrium, replies
 from brandchoice.reading.groups import Data
 from brandchoice.report.demand_summary import demand_blocks, demand_record
+
+if TYPE_CHECKING:
+    from brandchoice.report import demand_page
 
 RANDOM_CONSTANTS = Mixed({"const": "normal"})
 
@@ -61,6 +64,10 @@ class Demand(DemandEstimate, Result):
     coupons = coupons
     replies = replies
     equilibrium = equilibrium
+    if TYPE_CHECKING:
+        report = demand_page.write_demand_report
+    else:
+        report = Imported("report.demand_page", "write_demand_report")
 
     def save(self, path: PathLike) -> None:
         """Saves the model for `load`. The file holds no household's id or choices.
@@ -106,8 +113,7 @@ def fit_demand(
         panel: Trips, from `read` or `scan` with `units`, or from a recipe with `trips = true`.
         formula: The terms of which brand, as for `fit`.
         incidence: The terms of whether: `value()`, `stock()`, `supply()`, `pace()`, `opening()`, `drift()`,
-            `season()`, and columns
-            that describe the household or the trip.
+            `season()`, and columns that describe the household or the trip.
         quantity: The terms of how much. By default, the chosen brand's marketing columns, `stock()` and
             `drift()`.
         model: That of which brand. By default brand constants are random, and None is the plain logit.

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from brandchoice.report import page
 
 
-class _Imported:
+class Imported:
     """A method that is imported when it is first wanted, so that a fit alone starts sooner."""
 
     def __init__(self, module: str, name: str) -> None:
@@ -68,19 +68,19 @@ class Fit(Estimate):
         launch = launches.launch
         report = page.write_report
     else:
-        predict = _Imported("prediction.probabilities", "predict")
-        write_predictions = _Imported("prediction.probabilities", "write_predictions")
-        shares = _Imported("prediction.probabilities", "shares")
-        validate = _Imported("prediction.validation", "validate")
-        posterior = _Imported("prediction.posterior", "posterior")
-        wtp = _Imported("prediction.willingness", "willingness_to_pay")
-        elasticities = _Imported("decisions.elasticities", "elasticities")
-        lifts = _Imported("decisions.elasticities", "lifts")
-        switching = _Imported("decisions.switching", "switching")
-        scenario = _Imported("decisions.scenarios", "scenario")
-        best_prices = _Imported("decisions.prices", "best_prices")
-        launch = _Imported("decisions.launch", "launch")
-        report = _Imported("report.page", "write_report")
+        predict = Imported("prediction.probabilities", "predict")
+        write_predictions = Imported("prediction.probabilities", "write_predictions")
+        shares = Imported("prediction.probabilities", "shares")
+        validate = Imported("prediction.validation", "validate")
+        posterior = Imported("prediction.posterior", "posterior")
+        wtp = Imported("prediction.willingness", "willingness_to_pay")
+        elasticities = Imported("decisions.elasticities", "elasticities")
+        lifts = Imported("decisions.elasticities", "lifts")
+        switching = Imported("decisions.switching", "switching")
+        scenario = Imported("decisions.scenarios", "scenario")
+        best_prices = Imported("decisions.prices", "best_prices")
+        launch = Imported("decisions.launch", "launch")
+        report = Imported("report.page", "write_report")
 
     def with_tastes(
         self, panel: Data | None = None, *, threads: int | None = None, client: Any = None

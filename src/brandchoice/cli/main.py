@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError
 
-from brandchoice.cli import data, deciding, diagnostics, fitting, predicting
+from brandchoice.cli import data, deciding, diagnostics, fitting, planning, predicting
 from brandchoice.errors import BrandChoiceError
 from brandchoice.machine import within_memory
 
@@ -33,6 +33,14 @@ COMMANDS: list[Callable[..., None]] = [
     predicting.switching,
     deciding.scenario,
     deciding.price,
+    planning.plan,
+    planning.score,
+    planning.delistings,
+    planning.best_range,
+    deciding.launch,
+    planning.coupons,
+    planning.replies,
+    planning.equilibrium,
     fitting.compare,
     fitting.compare_classes,
     fitting.posterior,

@@ -176,7 +176,7 @@ class Modelling:
     "How many threads to use. All cores by default."
 
     def given(self) -> dict[str, Any]:
-        period = self.period and tuple(map(time_value, self.period))
+        period = self.period and tuple(map(number_or_text, self.period))
         unchanged = {
             name: getattr(self, name)
             for name in ("warmup", "base", "constants", "wtp", "errors", "seed", "threads")
@@ -203,22 +203,23 @@ class Modelling:
             raise BrandChoiceError(
                 "--starts, --no-unseen-history and --no-learn-from-warmup need --classes or --random."
             )
-        nests = {
-            name: [a.strip() for a in listed.split(",")]
-            for name, listed in pairs("--nest", self.nest).items()
-        }
+        nests = {name: listed(members) for name, members in pairs("--nest", self.nest).items()}
         return bc.Nested(nests) if nests else None
 
     def fit(self, panel: "Panel", formula: str) -> "Fit":
         return bc.fit(panel, formula, prove=False, **self.given())
 
 
-def time_value(text: str) -> float | str:
-    """A week number as a number; a date stays text."""
+def number_or_text(text: str) -> float | str:
+    """A week number or a price as a number; a date or a name stays text."""
     try:
         return int(text) if text.isdigit() else float(text)
     except ValueError:
         return text
+
+
+def listed(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",")]
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import brandchoice as bc
+from brandchoice.cli.deciding import Costs, costs_of
 from brandchoice.cli.options import (
     Columns,
     Data,
@@ -16,10 +17,10 @@ from brandchoice.cli.options import (
     Table,
     Tastes,
     Work,
-    choice_of,
     refuse_options,
 )
 from brandchoice.cli.output import check_outputs, show
+from brandchoice.errors import BrandChoiceError
 
 Given = Annotated[
     Literal["history", "population"],
@@ -173,13 +174,16 @@ def report(
     /,
     *,
     out: Path,
-    title: str = "Brand choice",
+    title: str | None = None,
     price: str = "price",
+    cost: Costs = None,
+    prices: Annotated[bool, Parameter(negative=())] = False,
+    calendar: Path | None = None,
     tastes: Tastes = True,
     columns: Columns = Columns(),
     work: Work = Work(),
 ) -> None:
-    """Write one offline HTML page about a fit.
+    """Write one offline HTML page about a fit or a demand model.
 
     Parameters
     ----------
@@ -189,10 +193,24 @@ def report(
         Its heading.
     price
         The price column.
+    prices
+        Add the best prices, which need --cost.
+    calendar
+        Add what this promotion calendar is worth, which needs --cost and a demand model.
     """
-
-    check_outputs([fit], out)
-    fitted, panel = columns.open_for(fit, data, work, out) if data else (choice_of(bc.load(fit)), None)
+    check_outputs([fit, *filter(None, [calendar])], out)
+    model, panel = columns.open_either(fit, data, work, out) if data else (bc.load(fit), None)
+    if (prices or calendar) and not cost:
+        raise BrandChoiceError("--prices and --calendar need --cost.")
+    costs, include = costs_of(cost), list[Any]()
     with work.started() as workers:
-        fitted.report(out, panel, title=title, price=price, tastes=tastes, **workers)
+        options: dict[str, Any] = {"panel": panel, "price": price, **workers}
+        if isinstance(model, bc.Fit):
+            refuse_options("a fit of choices alone", calendar=calendar)
+            options["tastes"] = tastes
+        include += [model.best_prices(costs, **options)] if prices else []
+        if not isinstance(model, bc.Fit):
+            include += [model.score(costs, calendar, **options)] if calendar else []
+            options["costs"] = costs
+        model.report(out, include=include, **options | ({"title": title} if title else {}))
     print(f"Wrote {out}.")

@@ -13,6 +13,7 @@ from brandchoice.decisions.items import Entry, Item, check_item
 from brandchoice.decisions.scenarios import measure_blocks, measures_table, share_measures
 from brandchoice.decisions.tastes import BESIDE, basis_of
 from brandchoice.display.result import Block, Result
+from brandchoice.display.tables import amount, span
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.uncertainty import with_interval
@@ -42,6 +43,17 @@ class Launch(Result):
     totals: pl.DataFrame
     sources: pl.DataFrame
     notes: tuple[str, ...]
+
+    def headline(self) -> str:
+        """What it would sell, in words."""
+        row, (source, share) = self.totals.row(-1, named=True), self.sources.sort("share").row(-1)[:2]
+        sold = (
+            f"sell {amount(row['units'])} units ({span(row['units_low'], row['units_high'])})"
+            if "units" in row
+            else f"have {row['share']:.1%} of purchases ({row['share_low']:.1%} to {row['share_high']:.1%})"
+        )
+        whence = "new to the category" if source == NEW_DEMAND else f"taken from {source}"
+        return f"Over {self.horizon}, {self.item} would {sold}. The largest part, {share:.0%}, is {whence}."
 
     def blocks(self) -> list[Block]:
         rows = [

@@ -25,7 +25,7 @@ from brandchoice.decisions.price_search import FAR, Curves, ProfitFunction
 from brandchoice.decisions.scenarios import measure_blocks, under_each, under_each_maximum
 from brandchoice.decisions.tastes import Basis, basis_of
 from brandchoice.display.result import Block, Result
-from brandchoice.display.tables import number
+from brandchoice.display.tables import amount, number, span
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.optimality import Verdict, classify
@@ -78,17 +78,28 @@ class Pricing(Result):
     def gain(self) -> float:
         return self.profit - self.current_profit
 
+    def headline(self) -> str:
+        """What it is worth, in words."""
+        moves = self.prices.select("alternative", move=pl.col("price") / pl.col("current") - 1)
+        moved = moves.filter(pl.col("move").abs() >= 0.0005).sort(pl.col("move").abs(), descending=True)
+        if moved.is_empty():
+            return "Within the limits, today's prices are the best."
+        listed = [f"{name} by {move:+.1%}" for name, move in moved.head(4).rows()]
+        rest = f", and {len(moved) - 4} more by less" * (len(moved) > 4)
+        worth = gain_sentence("with them", "today", self.profit, self.current_profit, self.gain_interval)
+        return f"The best prices move {', '.join(listed)}{rest}. {worth}"
+
     def blocks(self) -> list[Block]:
         outcome = gain_sentence(
             "at these prices", "at the current ones", self.profit, self.current_profit, self.gain_interval
         )
         if self.optimism:
             outcome += (
-                f" That is after taking off {number(self.optimism)} for fitting the prices to the estimates' "
+                f" That is after taking off {amount(self.optimism)} for fitting the prices to the estimates' "
                 "errors."
             )
         if self.gain_as_fitted is not None:
-            outcome += f" As fitted, the gain is {number(self.gain_as_fitted)}."
+            outcome += f" As fitted, the gain is {amount(self.gain_as_fitted)}."
         if self.optimality == "maximum":
             outcome += "\nThe first- and second-order conditions for a maximum hold."
         elif self.optimality:
@@ -100,8 +111,8 @@ class Pricing(Result):
 
 def gain_sentence(new: str, old: str, profit: float, current: float, ends: tuple[float, float]) -> str:
     return (
-        f"Profit is {number(profit)} {new}, against {number(current)} {old}. The gain is "
-        f"{number(profit - current)}, with a 95% interval of {number(ends[0])} to {number(ends[1])}."
+        f"Profit is {amount(profit)} {new}, against {amount(current)} {old}. The gain is "
+        f"{amount(profit - current)}, with a 95% interval of {span(*ends)}."
     )
 
 

@@ -21,6 +21,7 @@ from brandchoice.decisions.changes import (
 )
 from brandchoice.decisions.tastes import Basis, basis_of
 from brandchoice.display.result import Block, Result
+from brandchoice.display.tables import amounts_table
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.uncertainty import interval
@@ -82,7 +83,8 @@ def measure_blocks(totals: pl.DataFrame, measures: Sequence[str]) -> list[Block]
             if measure + end in totals
         }
         if len(table := totals.select("alternative", *names).drop_nulls()):
-            blocks.append(table.rename(names))
+            table = table.rename(names)
+            blocks.append(table if measure == "share" else amounts_table(table))
     return blocks
 
 

@@ -57,20 +57,20 @@ class DemandValidation(Result):
     revenue_per_purchase: float | None
     spend_per_purchase: float | None
 
+    def verdict(self) -> str:
+        """Whether the model beats the baselines, in words."""
+        (_, own, _), *others = self.errors.rows()
+        if better := [WORDS[method] for method, error, _ in others if error < own]:
+            return f"On these weeks the model is beaten by {' and by '.join(better)}."
+        return "On these weeks the model beats both baselines."
+
     def blocks(self) -> list[Block]:
         rows = [
             [WORDS[method].capitalize(), f"{brand:.1%}", f"{category:.1%}"]
             for method, brand, category in self.errors.rows()
         ]
-        (_, own, _), *others = self.errors.rows()
-        better = [WORDS[method] for method, error, _ in others if error < own]
-        verdict = (
-            f"On these weeks the model is beaten by {' and by '.join(better)}."
-            if better
-            else "On these weeks the model beats both baselines."
-        )
         inside = self.units.select(pl.col("actual").is_between("low", "high").mean()).item()
-        sentences = [verdict, f"Its 95% intervals hold {inside:.0%} of the brands' weekly units."]
+        sentences = [self.verdict(), f"Its 95% intervals hold {inside:.0%} of the brands' weekly units."]
         if self.revenue_per_purchase and self.spend_per_purchase:
             sentences.append(
                 f"It forecasts revenue of {self.revenue_per_purchase:.2f} a purchase, against "

@@ -157,6 +157,19 @@ class Weekly:
         price = pl.when(differ & (pl.col("weeks") >= FEWEST_WEEKS_IN_STORE)).then("price").otherwise("chain")
         return own.select("store", "alternative", "trips", price=price).sort("store", "alternative")
 
+    def cuts(self) -> pl.DataFrame:
+        """For each alternative, the `share` of recent shelves on which it was cut, and their mean `depth`."""
+        regular = self.regular_prices().select("store", "alternative", regular="price")
+        paid = pl.col("price") / pl.col("regular")
+        cut = pl.col("trips") * (paid < NEAR_THE_TOP)
+        return (
+            self.prices.join(regular, ["store", "alternative"])
+            .filter(pl.col("regular") > 0)
+            .group_by("alternative")
+            .agg(share=cut.sum() / pl.sum("trips"), depth=(cut * (1 - paid)).sum() / cut.sum())
+            .fill_nan(None)
+        )
+
 
 def _regular(seen: pl.DataFrame, *keys: str) -> pl.DataFrame:
     def quantile(share: float, among: pl.Expr) -> pl.Expr:

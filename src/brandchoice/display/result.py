@@ -29,7 +29,8 @@ class Result:
         Example:
             >>> fit.maxima[0].to_dict()
         """
-        return {name: plain(value) for name, value in vars(self).items()}
+        gain = {"gain": self.gain} if hasattr(self, "gain") else {}
+        return {name: plain(value) for name, value in (vars(self) | gain).items()}
 
     def __repr__(self) -> str:
         return printable("\n\n".join(map(_text, self.blocks())))

@@ -32,6 +32,18 @@ def number(value: object, digits: int = 4) -> str:
     return f"{value:.{max(digits - whole, 2)}f}"
 
 
+def amount(value: float | None) -> str:
+    """Units or money, to the precision that a manager would quote."""
+    if value is None or not math.isfinite(value) or abs(value) >= 1e12:
+        return number(value)
+    places = 0 if abs(value) >= 99.95 or not value else 1 if abs(value) >= 9.995 else 2
+    return f"{round(value, places) + 0.0:,.{places}f}"
+
+
+def span(low: float, high: float) -> str:
+    return f"{amount(low)} to {amount(high)}"
+
+
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
     """Aligned columns: the first `labels` to the left, the rest to the right."""
     lines = [list(map(_one_line, row)) for row in (header, *rows)]
@@ -73,6 +85,11 @@ def frame_text(frame: pl.DataFrame) -> str:
 
 def frame_table(frame: pl.DataFrame) -> Table:
     return frame.columns, [[number(cell) for cell in row] for row in frame.iter_rows()]
+
+
+def amounts_table(frame: pl.DataFrame) -> Table:
+    """Its first column labels the rows."""
+    return frame.columns, [[label, *map(amount, cells)] for label, *cells in frame.iter_rows()]
 
 
 def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:

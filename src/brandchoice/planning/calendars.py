@@ -14,7 +14,7 @@ from brandchoice.demand.market import WeeklyMarket
 from brandchoice.demand.prospect import MOST_WEEKS, prospect_of
 from brandchoice.demand.scenarios import totals_blocks
 from brandchoice.display.result import Block, Result
-from brandchoice.display.tables import number
+from brandchoice.display.tables import amount, number
 from brandchoice.errors import BrandChoiceError
 from brandchoice.execution.households import Workers
 from brandchoice.options import finite_number, whole_number
@@ -76,14 +76,14 @@ class Plan(Result):
         weeks, count = self.category["week"], len(self.calendar)
         when = f"the {self.planned} weeks from week {weeks[0]}"
         if not count:
-            return f"The calendar for {when} has no deals, and profit is {number(self.profit)}."
+            return f"The calendar for {when} has no deals, and profit is {amount(self.profit)}."
         after = f" and the dip in the {extra} weeks after" if (extra := len(weeks) - self.planned) else ""
         worth = gain_sentence(
             "with the calendar", "with no deals", self.profit, self.current_profit, self.gain_interval
         )
         return (
             f"The calendar has {count} deal{'s' * (count > 1)} in {when}. {worth} That counts "
-            f"{number(self.spent)} for the deals' costs{after}."
+            f"{amount(self.spent)} for the deals' costs{after}."
         )
 
     def blocks(self) -> list[Block]:
@@ -96,7 +96,7 @@ class Plan(Result):
                 f"{100 * row['discount']:g}%",
                 number(row["price"], 3),
                 row["flags"],
-                *(number(row[name], 3) for name in ("cost", "units")),
+                *(amount(row[name]) for name in ("cost", "units")),
             ]
             for row in self.calendar.iter_rows(named=True)
         ]

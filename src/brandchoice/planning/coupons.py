@@ -17,7 +17,7 @@ from brandchoice.demand.prospect import MOST_WEEKS, Kind, prospect_of
 from brandchoice.demand.shoppers import Shoppers
 from brandchoice.demand.trips import in_parts, part_of
 from brandchoice.display.result import Block, Result
-from brandchoice.display.tables import number
+from brandchoice.display.tables import amount, span
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.uncertainty import with_interval
 from brandchoice.execution.households import Workers
@@ -67,11 +67,16 @@ class Coupons(Result):
             )
         return (
             f"The coupon ({self.offer}) should go to {count:,} of {everyone:,} households. The gain is "
-            f"{number(gain)}, with a 95% interval of {number(low)} to {number(high)}."
+            f"{amount(gain)}, with a 95% interval of {amount(low)} to {amount(high)}."
         )
 
     def blocks(self) -> list[Block]:
-        return [self.headline(), self.lists, "The best households:", self.households.head(5), *self.notes]
+        lists = [
+            [name.capitalize(), f"{count:,}", amount(cost), amount(gain), span(*ends)]
+            for name, count, cost, gain, *ends in self.lists.rows()
+        ]
+        table = ["List", "Households", "Cost of sending", "Gain", "95% interval"], lists
+        return [self.headline(), table, "The best households:", self.households.head(5), *self.notes]
 
 
 def coupons(

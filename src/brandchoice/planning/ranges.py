@@ -17,7 +17,7 @@ from brandchoice.demand.estimate import DemandEstimate
 from brandchoice.demand.prospect import Kind, Prospect, prospect_of
 from brandchoice.demand.scenarios import totals_blocks
 from brandchoice.display.result import Block, Result
-from brandchoice.display.tables import number
+from brandchoice.display.tables import amount, span
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.uncertainty import with_interval
 from brandchoice.execution.households import Workers
@@ -59,8 +59,21 @@ class Delistings(Result):
     horizon: str
     notes: tuple[str, ...]
 
+    @property
+    def measure(self) -> str:
+        return "profit" if "profit_change" in self.items else "units"
+
+    def headline(self) -> str:
+        """The cheapest item to delist, in words."""
+        row, measure = self.items.row(0, named=True), self.measure
+        change, low, high = (row[f"{measure}_change{end}"] for end in ("", "_low", "_high"))
+        return (
+            f"The cheapest item to delist is {row['alternative']}. Over {self.horizon}, that changes the "
+            f"category's {measure} by {amount(change)}, with a 95% interval of {span(low, high)}."
+        )
+
     def blocks(self) -> list[Block]:
-        measure = "profit" if "profit_change" in self.items else "units"
+        measure = self.measure
         top = self.destinations.sort("share").group_by("delisted").last()
         leading = {
             name: f"{to} ({share:.0%})" for name, to, share in top["delisted", "alternative", "share"].rows()
@@ -68,9 +81,9 @@ class Delistings(Result):
         rows = [
             [
                 row["alternative"],
-                number(row["units"], 3),
-                number(row[f"{measure}_change"], 3),
-                " to ".join(number(row[f"{measure}_change_{end}"], 3) for end in ("low", "high")),
+                amount(row["units"]),
+                amount(row[f"{measure}_change"]),
+                span(row[f"{measure}_change_low"], row[f"{measure}_change_high"]),
                 f"{row['walk_away']:.0%}",
                 leading.get(row["alternative"], ""),
             ]

@@ -18,6 +18,7 @@ from brandchoice.demand.market import WeeklyMarket
 from brandchoice.demand.prospect import Kind, Prospect, prospect_of
 from brandchoice.demand.scenarios import DemandScenario, demand_changes, scenario_on, totals_blocks
 from brandchoice.display.result import Block, Result
+from brandchoice.display.tables import amounts_table
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.uncertainty import with_interval
 from brandchoice.execution.households import Workers
@@ -184,7 +185,7 @@ class Replies(Result):
                 self.alone.totals[f"{measure}_change"].alias(f"{measure}, with no reply"),
                 **{name: pl.col(f"{measure}_change{end}") for end, name in ends.items()},
             )
-            blocks.append(table.drop_nulls())
+            blocks.append(amounts_table(table.drop_nulls()))
         return [*blocks, *self.notes]
 
 

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
-import polars as pl
 
 from brandchoice.arrays import Floats
 from brandchoice.data.names import match
 from brandchoice.decisions.prices import NEAR_SEEN, outside_notes
 from brandchoice.demand.prospect import Prospect
-from brandchoice.demand.weekly import NEAR_THE_TOP, RECENT_WEEKS
+from brandchoice.demand.weekly import RECENT_WEEKS
 from brandchoice.planning.deals import Entries
 
 
@@ -43,11 +42,7 @@ def deal_notes(prospect: Prospect, entries: Entries, periods: int | None = None)
             notes.append(
                 f"{names[j]} never had `{flag}` at 1, so its effect is taken from the other brands'."
             )
-    cut = pl.col("price") < NEAR_THE_TOP * pl.col("regular")
-    shelves = weekly.prices.join(
-        weekly.regular_prices().select("store", "alternative", regular="price"), ["store", "alternative"]
-    )
-    seen = dict(shelves.group_by("alternative").agg((pl.col("trips") * cut).sum() / pl.sum("trips")).rows())
+    seen = dict(weekly.cuts()["alternative", "share"].rows())
     for j, weeks in sorted(Counter(j for j, deal in deals if deal.discount).items()):
         if periods and weeks > seen.get(j, 0.0) * periods + 1:
             notes.append(

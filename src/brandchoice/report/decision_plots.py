@@ -15,7 +15,7 @@ from brandchoice.demand.scenarios import DemandScenario
 from brandchoice.demand.validation import DemandValidation
 from brandchoice.files import PathLike
 from brandchoice.prediction.validation import Validation
-from brandchoice.report.figures import BLUE, GREY, ORANGE, drawing
+from brandchoice.report.figures import BLUE, GREY, ORANGE, drawing, shortened
 
 MOST_PANELS = 8
 
@@ -33,8 +33,7 @@ def _panels(
     with drawing(5.6, 0.9 + 2.0 * rows, path) as figure:
         panels = [(figure.add_subplot(rows, columns, at), part) for at, part in enumerate(parts, 1)]
         for axes, part in panels:
-            name = part["alternative"][0]
-            axes.set_title(name if len(name) <= 28 else name[:27] + "…")
+            axes.set_title(shortened(part["alternative"][0]))
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=part[:, 0].dtype.is_integer()))
         yield figure, panels
         figure.legend(*panels[0][0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
@@ -98,7 +97,7 @@ def plot_prices(result: Pricing, path: PathLike | None = None) -> Figure:
     """Total profit as each brand's price moves, with the others at their best.
 
     Args:
-        result: From `Fit.best_prices`.
+        result: From `Fit.best_prices` or `Demand.best_prices`.
         path: Where to save it, as .png, .svg or .pdf.
 
     Example:
@@ -109,7 +108,7 @@ def plot_prices(result: Pricing, path: PathLike | None = None) -> Figure:
             brand = result.prices.filter(alternative=part["alternative"][0]).row(0, named=True)
             axes.plot(part["price"], part["profit"], color=BLUE)
             axes.plot(brand["price"], result.profit + result.optimism, "o", color=ORANGE, label="best price")
-            axes.axvline(brand["current"], color=GREY, linestyle=":", label="current average")
+            axes.axvline(brand["current"], color=GREY, linestyle=":", label="today")
         figure.supxlabel("Price", size=10)
         figure.supylabel("Profit", size=10)
     return figure
@@ -149,7 +148,7 @@ def _weekly_changes(result: DemandScenario, path: PathLike | None) -> Figure:
                 period, change, yerr=high - change, color=np.where(change < 0, ORANGE, BLUE), ecolor=GREY
             )
             axes.axhline(0, color=GREY, linewidth=0.6)
-            axes.set(title=name[:28], xlabel="Week", ylabel="Change in units")
+            axes.set(title=shortened(name), xlabel="Week", ylabel="Change in units")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         if result.sources is not None:
             axes = figure.add_subplot(grid[2, :])

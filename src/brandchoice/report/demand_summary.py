@@ -3,30 +3,37 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from brandchoice.demand.elasticities import price_elasticities
 from brandchoice.demand.estimate import Counts, DemandEstimate
 from brandchoice.display.records import plain
 from brandchoice.display.result import Block
+from brandchoice.display.tables import Table
 from brandchoice.estimation.uncertainty import Z_95
 from brandchoice.kernels.supply import left_after, supply_term
 from brandchoice.report import wording
 from brandchoice.report.summary import coefficient_table, fit_record
 from brandchoice.terms.history.trips import HalfLife
 
+ELASTICITIES = (
+    "The percent change in a brand's units that week when its price rises 1%, and the parts of that"
+)
+
+
+def elasticity_table(own: pl.DataFrame) -> Table:
+    rows = [
+        [name, f"{total:.2f}", f"{low:.2f} to {high:.2f}", *(f"{each:.2f}" for each in parts)]
+        for name, total, low, high, *parts in own.drop_nulls().rows()
+    ]
+    return ["Brand", "Elasticity", "95% interval", "Which brand", "Whether", "How much"], rows
+
 
 def demand_blocks(demand: DemandEstimate) -> list[Block]:
     choice = demand.choice
     blocks: list[Block] = ["\n".join([how_often(demand.counts), *what_holds_back(demand)])]
     if (table := price_elasticities(demand)) is not None:
-        rows = [
-            [name, f"{total:.2f}", f"{low:.2f} to {high:.2f}", *(f"{each:.2f}" for each in parts)]
-            for name, total, low, high, *parts in table.drop_nulls().rows()
-        ]
-        blocks += [
-            "The percent change in a brand's units that week when its price rises 1%, and the parts of that:",
-            (["Brand", "Elasticity", "95% interval", "Which brand", "Whether", "How much"], rows),
-        ]
+        blocks += [ELASTICITIES + ":", elasticity_table(table)]
     which = f"Which brand: {choice.specification.formula}. {choice.likelihood.title}, "
     which += f"log-likelihood {choice.log_likelihood:.4f}."
     return [
@@ -35,7 +42,7 @@ def demand_blocks(demand: DemandEstimate) -> list[Block]:
         *demand.quantity.blocks(),
         which,
         coefficient_table(choice),
-        "\n".join([*wording.memory_sentences(choice), wording.proof_sentence(choice), _errors(demand)]),
+        "\n".join([*wording.memory_sentences(choice), wording.proof_sentence(choice), later_errors(demand)]),
     ]
 
 
@@ -71,7 +78,7 @@ def what_holds_back(demand: DemandEstimate) -> list[str]:
     ]
 
 
-def _errors(demand: DemandEstimate) -> str:
+def later_errors(demand: DemandEstimate) -> str:
     kind = "classical" if demand.choice.errors == "classical" else "clustered by household"
     return f"The errors of whether and how much are {kind}, and allow for the earlier stages."
 

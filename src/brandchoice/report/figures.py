@@ -61,6 +61,10 @@ def drawing(
                 figure.savefig(scratch, dpi=130, format=Path(path).suffix[1:].lower())
 
 
+def shortened(name: str) -> str:
+    return name if len(name) <= 28 else name[:27] + "…"
+
+
 def styled() -> Any:
     return matplotlib.rc_context(_STYLE)
 

@@ -28,29 +28,37 @@ def own_effects(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _extremes(table: pl.DataFrame) -> list[tuple[str, float]]:
-    """The brands with the smallest and the largest own effect, by size."""
-    own = own_effects(table)[:, 1:3].drop_nulls()
-    rows = own.filter(own[:, 1] != 0).sort(pl.nth(1).abs()).rows()
-    return [rows[0], rows[-1]] if rows else []
+    """The brands with the smallest and the largest own effect, among those that clearly have one."""
+    rows = own_effects(table).filter(pl.col("low") * pl.col("high") > 0)[:, 1:3].sort(pl.nth(1).abs()).rows()
+    return list(dict.fromkeys([rows[0], rows[-1]])) if rows else []
 
 
-def about_prices(tables: list[pl.DataFrame], periods: int) -> list[str]:
+def _unclear(table: pl.DataFrame) -> str:
+    names = own_effects(table).filter(pl.col("low") * pl.col("high") <= 0)["alternative"].to_list()
+    listed = ", ".join(names) if len(names) <= 4 else f"{len(names)} brands"
+    return f" For {listed}, the data can't rule out no effect." * bool(names)
+
+
+def _percent(size: float) -> str:
+    return f"{abs(size):.1f}%" if abs(size) >= 0.095 else f"{abs(size):.1g}%"
+
+
+def about_prices(
+    tables: list[pl.DataFrame], periods: int = 0, of: str = "its share of purchases"
+) -> list[str]:
     if not (ends := _extremes(tables[0])):
-        return []
-    (calm, least), (touchy, most) = ends
-    if most > 0:
+        return ["The data don't show that prices affect what is bought."]
+    if (own_effects(tables[0])["low"] > 0).any():
         return [
-            "Higher prices go with a larger share in this model. Check the price data before using it to set "
+            "Higher prices go with more purchases in this model. Check the price data before using it to set "
             "prices."
         ]
-    text = (
-        f"A 1% price rise costs a brand between {abs(least):.1f}% ({calm}) and {abs(most):.1f}% ({touchy}) "
-        "of its share of purchases."
-    )
+    sizes = " and ".join(f"{_percent(size)} ({brand})" for brand, size in ends)
+    text = f"A 1% price rise costs a brand {'between ' * (len(ends) > 1)}{sizes} of {of}."
     if len(tables) > 1 and (ends := _extremes(tables[1])):
-        (_, least), (_, most) = ends
-        text += f" Held for {periods} purchases, it costs between {abs(least):.1f}% and {abs(most):.1f}%."
-    return [text]
+        sizes = " and ".join(_percent(size) for _, size in ends)
+        text += f" Held for {periods} purchases, it costs {'between ' * (len(ends) > 1)}{sizes}."
+    return [text + _unclear(tables[0])]
 
 
 def promotions(fit: Estimate, data: Data, workers: Workers) -> dict[str, list[str]]:
@@ -84,11 +92,11 @@ def _flag_counts(names: list[str], panel: Panel) -> Ints:
 
 def about_promotion(column: str, table: pl.DataFrame) -> list[str]:
     if not (ends := _extremes(table)):
-        return []
-    own = own_effects(table).drop_nulls()
-    doubt = " The data can't rule out no effect." if ((own["low"] <= 0) & (own["high"] >= 0)).all() else ""
-    span = " to ".join(f"{lift:+.0%} ({brand})" for brand, lift in ends)
-    return [f"Turning on {column} changes a brand's share of purchases by {span}.{doubt}"]
+        return [f"The data don't show that {column} changes any brand's share of purchases."] * bool(
+            len(table)
+        )
+    lifts = " to ".join(f"{lift:+.{int(abs(lift) < 0.01)}%} ({brand})" for brand, lift in ends)
+    return [f"Turning on {column} changes a brand's share of purchases by {lifts}.{_unclear(table)}"]
 
 
 def about_habit(basis: Basis) -> list[str]:
@@ -133,9 +141,9 @@ def about_habit(basis: Basis) -> list[str]:
 def about_the_model(fit: Estimate) -> list[str]:
     proved = fit.upper_bound is not None and fit.upper_bound - fit.log_likelihood <= GAP
     text = (
-        "The first table's estimates are proved to be the model's best fit."
+        "The estimates are proved to be the model's best fit."
         if proved
-        else "The first table's estimates aren't proved to be the model's best fit."
+        else "The estimates aren't proved to be the model's best fit."
     )
     if len(fit.maxima) > 1:
         gap = fit.maxima[0].log_likelihood - fit.maxima[1].log_likelihood

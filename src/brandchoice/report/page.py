@@ -1,46 +1,47 @@
 """The HTML report, and a fit's display in notebooks."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from brandchoice.applying.lookup import coded, data_of
 from brandchoice.data.names import match
-from brandchoice.data.overview import overview
 from brandchoice.data.panel import Panel
 from brandchoice.decisions.elasticities import elasticities, lifts
 from brandchoice.decisions.switching import switching
 from brandchoice.decisions.tastes import AS_FITTED, Basis, basis_of
-from brandchoice.display.sections import Section, notebook_html, template
+from brandchoice.display.sections import Section, notebook_html
 from brandchoice.display.tables import Table, number
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.execution.households import Workers
-from brandchoice.files import PathLike, atomic_output, check_output
+from brandchoice.files import PathLike, check_output
 from brandchoice.options import text
 from brandchoice.prediction.validation import Validation, validate
 from brandchoice.reading.groups import Data
 from brandchoice.report import findings, wording
-from brandchoice.report.summary import coefficient_table, maxima_table
+from brandchoice.report.layout import (
+    DIGITS,
+    MOST_BRANDS,
+    add_profile,
+    audit_section,
+    estimate_sections,
+    included,
+    matrix_table,
+    write_page,
+)
+from brandchoice.report.summary import coefficient_table
 
-MOST_BRANDS = 12  # in a matrix of elasticities; past that, only own effects are shown
+if TYPE_CHECKING:
+    from brandchoice.report.plan_plots import Decision
+
 LONG_RUN = 52
-
-
-def _estimates(fit: Estimate) -> list[Section]:
-    estimates, search = Section("Estimates"), Section("Is this the best fit?")
-    estimates.table(coefficient_table(fit))
-    estimates.say(*wording.rank_sentences(fit), wording.errors_sentence(fit), wording.fit_sentence(fit))
-    estimates.say(*wording.memory_sentences(fit), *wording.model_sentences(fit))
-    search.say(wording.proof_sentence(fit))
-    if wording.lists_maxima(fit):
-        search.table(maxima_table(fit))
-    return [estimates, search]
 
 
 def fit_html(fit: Estimate) -> str:
     heading = Section(f"{fit.likelihood.title}: {fit.specification.formula}")
     heading.say(wording.sample_sentence(fit))
-    return notebook_html([heading, *_estimates(fit)])
+    return notebook_html([heading, *estimate_sections(fit, 7)])
 
 
 def write_report(
@@ -48,6 +49,7 @@ def write_report(
     path: PathLike,
     panel: Data | None = None,
     *,
+    include: "Decision | Sequence[Decision]" = (),
     title: str = "Brand choice",
     price: str = "price",
     tastes: bool = True,
@@ -60,6 +62,7 @@ def write_report(
         fit: The fitted model.
         path: The page to write.
         panel: Data from `read` or `scan`. By default, that which was fitted.
+        include: Results to show too, from `best_prices` or `launch`.
         title: Its heading.
         price: The price column.
         tastes: Whether a fit with no control for brand tastes is first refitted with one.
@@ -69,38 +72,30 @@ def write_report(
     Example:
         >>> fit.report("crackers.html", title="Crackers", tastes=False)
     """
-    from brandchoice.report.figures import svg_of
-    from brandchoice.report.profile_plot import plot_profile
-
     given, title, workers = panel, text("title", title), Workers(threads, client)
     panel = None if panel is None and fit.panel is None else data_of(fit, panel)
     inputs = [*fit.inputs, *(panel.inputs if panel else ())]
     check_output(path, inputs)
-    basis = basis_of(fit, given, tastes, workers)
-    sections, points = _estimates(fit), [*findings.about_habit(basis), *findings.about_the_model(fit)]
-    if fit.curves:
-        sections[-1].figure(
-            svg_of(plot_profile(fit)), "The profile likelihood, with each maximum and the bound."
-        )
-    sections += _refit(basis)
+    (asked, answers), basis = included(include), basis_of(fit, given, tastes, workers)
+    sections, points = estimate_sections(fit), findings.about_habit(basis)
+    add_profile(sections[-1], fit)
+    sections = [*asked, *sections, *_refit(basis)]
     if panel is not None:
-        (checked, validation), (response, effects) = (
-            _validation(fit, panel, workers),
-            _response(fit, basis, given, price, workers),
-        )
-        sections += [checked, response, *([_audit(coded(fit, panel))] if isinstance(panel, Panel) else [])]
+        checked, validation = _validation(fit, panel, workers)
+        response, effects = _response(fit, basis, given, price, workers)
+        sections = [response, checked, *sections]
+        sections += [audit_section(coded(fit, panel))] if isinstance(panel, Panel) else []
         points = [*effects, *points, *(findings.about_validation(validation) if validation else ())]
-    page = template("report.html")
-    html = page.render(
+    write_page(
+        path,
+        inputs,
         title=title,
         subtitle=wording.sample_sentence(fit),
         model=f"{fit.likelihood.title}: {fit.specification.formula}",
-        findings=points,
+        findings=[*points, *answers, *findings.about_the_model(fit)],
         cautions=_cautions(basis, panel is not None),
         sections=sections,
     )
-    with atomic_output(path, inputs) as scratch:
-        scratch.write_text(html, encoding="utf-8")
 
 
 def _validation(fit: Estimate, panel: Data, workers: Workers) -> tuple[Section, Validation | None]:
@@ -138,7 +133,7 @@ def _refit(basis: Basis) -> list[Section]:
     if not (basis.label and basis.carries_over):
         return []
     section = Section("The refit with brand tastes")
-    section.table(coefficient_table(basis.fit))
+    section.table(coefficient_table(basis.fit, DIGITS))
     section.say(*wording.memory_sentences(basis.fit), *wording.model_sentences(basis.fit))
     return [section]
 
@@ -166,7 +161,7 @@ def _response(
         section.table((header, rows), "Own price elasticity, with 95% intervals")
         if few:
             caption = "Percent change in each column's share when the row's price rises 1%, on the day"
-            section.table(_matrix(tables[0], "{:.2f}"), caption)
+            section.table(matrix_table(tables[0], "{:.2f}"), caption)
         points += findings.about_prices(tables, LONG_RUN)
     for column, brands in findings.promotions(fit, data_of(fit, panel), workers).items():
         if table := section.attempt(lambda column=column: [lifts(model, column, cross=False, **where)]):  # type: ignore[misc]
@@ -177,7 +172,7 @@ def _response(
             points += findings.about_promotion(column, table[0])
     if few and (moves := section.attempt(lambda: [switching(fit, **where)])):
         section.table(
-            _matrix(moves[0], "{:.0%}"), "After buying the row's brand, the predicted next purchase"
+            matrix_table(moves[0], "{:.0%}"), "After buying the row's brand, the predicted next purchase"
         )
     return section, points
 
@@ -191,22 +186,3 @@ def _own(tables: list[pl.DataFrame], labels: list[str], form: str) -> Table:
     parts = [findings.own_effects(table) for table in tables]
     cells = [[cell(*row[2:5]) for row in part.rows()] for part in parts]
     return ["Brand", *labels], [list(row) for row in zip(parts[0]["alternative"], *cells, strict=True)]
-
-
-def _matrix(table: pl.DataFrame, form: str) -> Table:
-    parts = table.partition_by(table.columns[0])
-    rows = [
-        [part[0, 0], *("" if value is None else form.format(value) for value in part[:, 2])] for part in parts
-    ]
-    return ["", *parts[0][:, 1]], rows
-
-
-def _audit(panel: Panel) -> Section:
-    section = Section("The data")
-    section.blocks.append(("listing", str(overview(panel))))
-    if panel.steps:
-        section.table(
-            (["Step", "Count"], [[step, f"{count:,}"] for step, count in panel.steps]),
-            "From receipts to this panel",
-        )
-    return section

@@ -8,17 +8,16 @@ from brandchoice.estimation.estimate import Estimate
 from brandchoice.report import wording
 
 
-def coefficient_table(fit: Estimate) -> Table:
+def coefficient_table(fit: Estimate, digits: int = 7) -> Table:
     fixed = {entry.name for entry in fit.likelihood.parameters.entries if not entry.free}
     rows = [
         [
             term,
-            number(estimate, 7),
-            "fixed" if term in fixed and se is None else number(se),
+            number(estimate, digits),
+            "fixed" if term in fixed and se is None else number(se, min(digits, 4)),
             "" if z is None else f"{z:.1f}",
             "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}",
-            number(low),
-            number(high),
+            *(number(end, min(digits, 4)) for end in (low, high)),
         ]
         for term, estimate, se, z, p, low, high in fit.tidy().iter_rows()
     ]
