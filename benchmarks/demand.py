@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -24,10 +25,10 @@ ROLES = {
 }
 
 
-def command(*arguments):
-    return timed(
-        lambda: subprocess.run(["brandchoice", *map(str, arguments)], check=True, capture_output=True)
-    )
+def command(*arguments, warm=True):
+    """A slow one is run just once, without `warm`, when the kernels are compiled already."""
+    work = partial(subprocess.run, ["brandchoice", *map(str, arguments)], check=True, capture_output=True)
+    return timed(work) if warm else timed(work, lambda: None, 1e-9)
 
 
 def soda(folder):

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 import brandchoice as bc
 
-MADE_BY_USERS = (bc.Change, bc.LatentClass, bc.Mixed, bc.Nested)
+MADE_BY_USERS = (bc.Change, bc.Deal, bc.Item, bc.LatentClass, bc.Mixed, bc.Nested)
 PUBLIC = {name: getattr(bc, name) for name in bc.__all__}
 FUNCTIONS = {name: each for name, each in PUBLIC.items() if inspect.isfunction(each) or each in MADE_BY_USERS}
 METHODS = {
@@ -28,6 +28,13 @@ METHODS = {
         bc.DemandScenario,
         bc.DemandValidation,
         bc.Draft,
+        bc.Plan,
+        bc.Coupons,
+        bc.Assortment,
+        bc.Delistings,
+        bc.Equilibrium,
+        bc.Replies,
+        bc.Launch,
         bc.Comparison,
         bc.Maximum,
         bc.Pricing,

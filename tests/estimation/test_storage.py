@@ -169,3 +169,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch, cracker_fit):
     with pytest.raises(bc.BrandChoiceError, match="No space left"):
         cracker_fit.save(tmp_path / "fit.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_saved_demand_model_and_its_trips_still_open():
+    expected = json.loads((FIXTURES / "expected-demand.json").read_text())
+    demand, trips = bc.load(FIXTURES / "demand-v1.json"), bc.read(FIXTURES / "trips-v2.parquet")
+    assert [trips.n_occasions, trips.units.sum(), trips.spend.sum()] == pytest.approx(expected["trips"])
+    for name in ("choice", "incidence", "quantity"):
+        assert getattr(demand, name).coef == pytest.approx(expected[name])
+    result = demand.scenario(bc.Change("price", "A", scale=0.8), trips, periods=4)
+    assert result.totals["units"].to_list() == pytest.approx(expected["units"], rel=0.01)

@@ -47,16 +47,16 @@ def test_the_page_is_offline_and_in_order(cracker_fit, tmp_path):
     headings = [text for tag, text in Page(html).texts if tag == "h2"]
     assert headings == [
         "Findings",
+        "Prices and promotions",
+        "How well does it predict?",
         "Estimates",
         "Is this the best fit?",
         "The refit with brand tastes",
-        "How well does it predict?",
-        "Prices and promotions",
         "The data",
     ]
     assert not re.search(r'(src|href)="[^#]|@import|url\([^#]', html)
     assert all(
-        part in html for part in ("4.064152", "proved upper bound", "rests on a refit", "The same, as fitted")
+        part in html for part in (">4.06<", "proved upper bound", "rests on a refit", "The same, as fitted")
     )
     assert "Not available" not in html
 
@@ -68,11 +68,15 @@ def test_a_saved_fit_reports_without_its_data(cracker_fit, tmp_path):
 
 
 @pytest.mark.parametrize("width", [390, 1200])
-def test_the_page_in_chromium(fit, tmp_path, width):
+@pytest.mark.parametrize("model", ["fit", "demand"])
+def test_the_page_in_chromium(fit, demand_page, tmp_path, width, model):
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
         pytest.skip("Chromium isn't on the PATH")
-    fit.report(tmp_path / "page.html")
+    if model == "fit":
+        fit.report(tmp_path / "page.html")
+    else:
+        shutil.copy(demand_page[2], tmp_path)
     # A frame gives an exact width, and lets a script outside the page measure it.
     (tmp_path / "frame.html").write_text(
         f'<meta charset="utf-8"><iframe src="page.html" width="{width}" height="800" onload="'
@@ -100,7 +104,7 @@ def test_the_page_in_chromium(fit, tmp_path, width):
     )
     overflow, injected, *texts = (text for _, text in Page(dumped.stdout.decode()).texts)
     assert (overflow, injected) == ("0", "0")
-    assert set(NAMES) <= set(texts)
+    assert set(NAMES[: 4 if model == "fit" else 3]) <= set(texts)
 
 
 def test_names_stay_text_in_notebooks_and_plots(fit, tmp_path):
@@ -148,3 +152,67 @@ def test_the_maketables_attributes(cracker_fit):
         None,
     ]
     assert cracker_fit.__maketables_depvar__ == "choice"
+
+
+@pytest.fixture(scope="module")
+def demand_page(trips, tmp_path_factory):
+    names, path = NAMES[:3], tmp_path_factory.mktemp("report") / "page.html"
+    frame = trips.to_frame().with_columns(pl.col("brand").cast(pl.String).replace(list("ABC"), names))
+    roles = {
+        name: getattr(trips.roles, name)
+        for name in ("household", "choice", "alternative", "time", "units", "spend")
+    }
+    demand = bc.fit_demand(
+        bc.read(frame, occasion="occasion", **roles), "price + disp + loyalty()", model=None
+    )
+    small = {"periods": 3, "paths": 2000}
+    plan = demand.plan(1.2, bc.Deal("=1+1", 0.2, ["disp"], funding=0.5), **small)
+    demand.report(path, include=[demand.best_prices(1.2, **small), plan], costs=1.2)
+    return demand, plan, path
+
+
+def test_a_demand_report_leads_with_units_and_quotes_its_own_figures(demand_page, trips):
+    demand, plan, path = demand_page
+    page = Page(path.read_text(encoding="utf-8"))
+    assert [text for tag, text in page.texts if tag == "h2"][:8] == [
+        "Findings",
+        "Units sold",
+        "Prices",
+        "What promotions really add",
+        "The forecast against baselines",
+        "The best prices",
+        "The promotion calendar",
+        "Estimates: whether to buy, and how much",
+    ]
+    points = " ".join(text for tag, text in page.texts if tag == "li")
+    recent = (trips.occasions["date"].max() - trips.occasions["date"]).dt.total_days().to_numpy() < 7 * 26
+    assert (
+        f"{trips.units[recent].sum() / 26:.1f} units a week, for {trips.spend[recent].sum() / 26:.0f}"
+        in points
+    )
+    sizes = demand.elasticities(cross=False)["elasticity"].abs()
+    assert f"between {sizes.min():.1f}% (" in points and f"and {sizes.max():.1f}% (" in points
+    assert f"weekly units by {demand.validate().errors['brand'][0]:.1%}" in points
+    assert plan.headline() in points
+    off, brand, units = re.search(r"adds most is (\d+)% off for (.+?): ([\d.]+) units", points).groups()
+    cut = demand.scenario(bc.Change("price", brand, scale=1 - int(off) / 100, periods=(1, 1)), periods=9)
+    assert float(units) == pytest.approx(cut.sources["units"][0], rel=0.03)
+
+
+def test_a_loaded_demand_model_reports_without_its_data(demand, tmp_path):
+    demand.save(tmp_path / "demand.json")
+    assert run(["report", str(tmp_path / "demand.json"), "--out", str(tmp_path / "page.html")]) == 0
+    assert "A 1% price rise costs a brand between" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_an_effect_that_the_data_lack_is_not_a_finding(tmp_path):
+    data = plain.toy(0, households=80)
+    frame = data.frame().with_columns(pl.col("price", "feat").shuffle(1))
+    bc.fit(data.panel(frame), "price + feat").report(tmp_path / "page.html")
+    points = [
+        text for tag, text in Page((tmp_path / "page.html").read_text(encoding="utf-8")).texts if tag == "li"
+    ]
+    assert points[:2] == [
+        "The data don't show that prices affect what is bought.",
+        "The data don't show that feat changes any brand's share of purchases.",
+    ]

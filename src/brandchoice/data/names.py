@@ -35,7 +35,7 @@ def match(name: object, known: Iterable[str]) -> str | None:
     if name in known:
         return str(name)
     key = fold(name)
-    found = [other for other in known if fold(other) == key]
+    found = [other for other in dict.fromkeys(known) if fold(other) == key]
     if len(found) > 1:
         raise BrandChoiceError(f"`{name}` could mean any of {listing(found)}. Use the exact spelling.")
     return found[0] if found else None

@@ -25,7 +25,7 @@ from brandchoice.decisions.price_search import FAR, Curves, ProfitFunction
 from brandchoice.decisions.scenarios import measure_blocks, under_each, under_each_maximum
 from brandchoice.decisions.tastes import Basis, basis_of
 from brandchoice.display.result import Block, Result
-from brandchoice.display.tables import amount, number, span
+from brandchoice.display.tables import Table, amount, number, span
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.optimality import Verdict, classify
@@ -60,6 +60,7 @@ class Pricing(Result):
         optimism: How much of the estimated gain comes from fitting the prices to the estimates' errors.
         gain_as_fitted: The gain under the fit itself, where the rest doesn't rest on that.
         totals: For a `Demand`, each alternative's units and money, as in a scenario.
+        horizon: What the figures cover, in words.
     """
 
     prices: pl.DataFrame
@@ -73,6 +74,7 @@ class Pricing(Result):
     optimism: float
     gain_as_fitted: float | None = None
     totals: pl.DataFrame | None = None
+    horizon: str = ""
 
     @property
     def gain(self) -> float:
@@ -87,7 +89,7 @@ class Pricing(Result):
         listed = [f"{name} by {move:+.1%}" for name, move in moved.head(4).rows()]
         rest = f", and {len(moved) - 4} more by less" * (len(moved) > 4)
         worth = gain_sentence("with them", "today", self.profit, self.current_profit, self.gain_interval)
-        return f"The best prices move {', '.join(listed)}{rest}. {worth}"
+        return f"Over {self.horizon}, the best prices move {', '.join(listed)}{rest}. {worth}"
 
     def blocks(self) -> list[Block]:
         outcome = gain_sentence(
@@ -106,7 +108,28 @@ class Pricing(Result):
             outcome += "\nThese prices are the best found, but by the optimality conditions the point is "
             outcome += f"{self.optimality}."
         units = [] if self.totals is None else measure_blocks(self.totals, ["units"])
-        return [self.prices, outcome, *units, *under_each(self.by_maximum), *self.notes]
+        return [
+            f"The best prices over {self.horizon}:",
+            _price_table(self.prices),
+            outcome,
+            *units,
+            *under_each(self.by_maximum),
+            *self.notes,
+        ]
+
+
+def _price_table(prices: pl.DataFrame) -> Table:
+    beside = "as_fitted" in prices
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        shown = {name: number(value, 3) for name, value in row.items()}
+        sure = f"at {row['binds']} limit" if row["binds"] else f"{shown['low']} to {shown['high']}"
+        move, limits = f"{row['price'] / row['current'] - 1:+.1%}", f"{shown['lower']} to {shown['upper']}"
+        first = [row["alternative"], shown["current"], shown["price"], move, sure, shown["cost"], limits]
+        return first + [shown.get("as_fitted", "")] * beside
+
+    header = ["Brand", "Today", "Best", "Change", "95% interval", "Cost", "Limits"] + ["As fitted"] * beside
+    return header, list(map(cells, prices.iter_rows(named=True)))
 
 
 def gain_sentence(new: str, old: str, profit: float, current: float, ends: tuple[float, float]) -> str:
@@ -227,7 +250,8 @@ def _best_prices(
         + _beyond_notes(names, best.prices, current, highest, lowest)
         + basis.notes
     )
-    return replace(result, by_maximum=under_each_maximum(fit, summary), notes=notes)
+    covered = f"each household's next {horizon.periods} purchases"
+    return replace(result, by_maximum=under_each_maximum(fit, summary), notes=notes, horizon=covered)
 
 
 def _check_response(drawn: ProfitFunction) -> None:

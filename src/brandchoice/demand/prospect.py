@@ -46,7 +46,9 @@ class Prospect:
 
     @property
     def horizon(self) -> str:
-        return f"{self.outlook.periods} weeks from week {self.weeks['week'][0]}"
+        weeks = f"{self.outlook.periods} week{'s' * (self.outlook.periods > 1)}"
+        shelves = "with recent deals repeated" if self.outlook.regular is None else "on regular shelves"
+        return f"{weeks} from week {self.weeks['week'][0]}, {shelves}"
 
     def on_sale(self, brand: object) -> int:
         """Its position."""

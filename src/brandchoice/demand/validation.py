@@ -26,7 +26,7 @@ from brandchoice.reading.groups import Data
 from brandchoice.simulation.market import padded
 from brandchoice.terms.grid import Ahead, Grid, Sample
 
-HELD_OUT_WEEKS = 10
+HELD_OUT_WEEKS, FEWEST_HELD_OUT = 10, 3
 CHECKED_WEEKS = 13  # the last fitted ones, whose misses show how much weeks differ beyond chance
 LANES_FOR_FORECASTS = 64
 WORDS = {
@@ -96,7 +96,7 @@ def validate_demand(
 ) -> DemandValidation:
     """Forecasts each brand's units in the weeks after those fitted, beside two baselines.
 
-    Where there are no later weeks, the model is first refitted without the last ones.
+    Where there are under three later weeks, the model is first refitted without the last ones.
 
     Args:
         demand: The fitted model.
@@ -121,7 +121,7 @@ def validate_demand(
                 "Give "
                 "the earlier trips and the later ones together."
             )
-        if weekly.last_week > counts.last_week:
+        if weekly.last_week - counts.last_week >= (1 if most else FEWEST_HELD_OUT):
             return _scored(demand, trips, weekly, seen[seen > counts.last_week][:most], "", seed)
         count = most or min(HELD_OUT_WEEKS, counts.weeks // 4)
         if not 0 < count <= np.count_nonzero(seen >= counts.first_week) - 4:
@@ -181,7 +181,8 @@ def _scored(
         weekly.table("purchases", later, count).sum(), 1e-300
     )
     return DemandValidation(
-        f"the {len(later)} weeks from {names[0]} to {names[-1]}{how}",
+        (f"the {len(later)} weeks from {names[0]} to {names[-1]}" if len(later) > 1 else f"week {names[0]}")
+        + how,
         table.with_columns(**{name: each.ravel() for name, each in columns.items()}),
         pl.DataFrame(errors, ["method", "brand", "category"], orient="row"),
         float(paths[REVENUE].sum() / paths[PURCHASES].sum()) if price else None,

@@ -35,9 +35,8 @@ from brandchoice.reading.groups import Data
 
 POINTS_ON_CURVES = 21
 DEFAULT_LIMITS = (
-    f"By default a price moves by at most {USUAL_CHANGE:.0%}, and stays within those seen. `largest_change` "
-    "or "
-    "`bounds` lets it go further."
+    f"By default a price moves by at most {USUAL_CHANGE:.0%}, and stays within those seen. State a largest "
+    "change or bounds to let it go further."
 )
 
 
@@ -112,7 +111,7 @@ def regular_prices(
         sales = counting(sales_in(market, rough=True), progress, "Pricing", 4 * (len(at) + 1))
         best, response, settled = best_under(rules, moving, sales, cost)
         u = np.log(best / rules.current)
-        draws = counting(sales_in(market, True, True), progress, "Working out intervals", len(at) + 1)
+        draws = counting(sales_in(market, True, True), progress, "Working out intervals", 2 * len(at))
         errors = np.einsum("kmjr,mj->rk", moving.doubts(prospect, draws, u), margins(cost))
         result = Score.of(market, moving.move(u), cost)
     worth = moving.worth[:, None, None]
@@ -131,7 +130,8 @@ def regular_prices(
             "The search ended before the prices settled, so profit may be a little short of the best. More "
             "`paths` would help.",
         )
-    return replace(described, notes=notes + prospect.notes(), totals=result.tables(prospect)[1])
+    totals = result.tables(prospect)[1]
+    return replace(described, notes=notes + prospect.notes(), totals=totals, horizon=prospect.horizon)
 
 
 def best_under(

@@ -15,6 +15,7 @@ from brandchoice.planning.search import ratios_to
 from brandchoice.terms.history.trips import Stock, Supply
 
 ROUGH_STEP, SMOOTH_STEP = 0.04, 1e-5  # in log price
+WIDER_FOR_DRAWS = 3  # each has few paths, whose luck would otherwise pass for doubt
 MOST_PRICES = 100
 
 
@@ -99,15 +100,15 @@ class Prices:
         scale[np.flatnonzero(self.during)[:, None], self.at] = np.exp(u)
         return Move(scale, changes=self.changes)
 
-    def around(self, sales: Sales, u: Floats) -> Floats:
-        """(1 + K, 2, J, R) over the horizon: at u, and a step above it in each price."""
-        points = [u, *(u + self.step * np.eye(len(u)))]
+    def _totals(self, sales: Sales, points: Floats) -> Floats:
+        """(points, 2, J, R) over the horizon."""
         return np.array(
             [np.einsum("mtjr,t->mjr", sales([self.move(each)])[0], self.worth) for each in points]
         )
 
     def response(self, sales: Sales, u: Floats) -> Response:
-        return Response.of(self.at, u, self.step, self.around(sales, u)[..., 0])
+        points = np.vstack([u, u + self.step * np.eye(len(u))])
+        return Response.of(self.at, u, self.step, self._totals(sales, points)[..., 0])
 
     def settle(
         self, sales: Sales, first: Response, solve: Callable[[Response], Floats], rounds: int = 3
@@ -124,13 +125,11 @@ class Prices:
     def doubts(self, prospect: Prospect, draws: Sales, u: Floats) -> Floats:
         """(K, 2, J, R) how the slopes of the sales differ under each draw of the parameters. It refuses a
         price that isn't known to cost its brand sales."""
-        runs = self.around(draws, u)
+        reach = WIDER_FOR_DRAWS * self.step
+        below, above = (self._totals(draws, u + side * reach * np.eye(len(u))) for side in (-1, 1))
         for k, j in enumerate(self.at):
-            before, after = np.maximum(runs[[0, k + 1], UNITS, j], 1e-300)
-            refuse_unknown_response(
-                str(prospect.outlook.price),
-                prospect.demand.alternatives[j],
-                np.log(after / before) / self.step,
-            )
-        slopes = (runs[1:] - runs[0]) / self.step
+            before, after = np.maximum([below[k, UNITS, j], above[k, UNITS, j]], 1e-300)
+            name, elasticity = prospect.demand.alternatives[j], np.log(after / before) / (2 * reach)
+            refuse_unknown_response(str(prospect.outlook.price), name, elasticity)
+        slopes = (above - below) / (2 * reach)
         return slopes - slopes.mean(axis=-1, keepdims=True)

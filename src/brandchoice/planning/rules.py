@@ -50,6 +50,14 @@ class Rules:
         found = self._solved(values / max(np.abs(values).max(), 1e-300))
         return None if found is None or not self.allow(found > 0.5) else found > 0.5
 
+    def _conflict(self, order: list[str]) -> list[str]:
+        """What is left after dropping, in this order, each rule that the conflict doesn't need."""
+        needed = list(self.rows)
+        for name in filter(None, order):
+            if self._solved(np.zeros(self.count), rest := [each for each in needed if each != name]) is None:
+                needed = rest
+        return needed
+
     def check(self, beside: Sequence[str] = ()) -> Floats:
         """Some x that they allow. Failing that, it names a set of them that conflict, with none to spare.
         `beside` are rules that the options have built in."""
@@ -58,11 +66,8 @@ class Rules:
             return nothing
         if (found := self._solved(nothing)) is not None:
             return found
-        needed = list(self.rows)
-        for name in filter(None, list(needed)):
-            if self._solved(nothing, rest := [each for each in needed if each != name]) is None:
-                needed = rest
-        blamed = [*filter(None, needed), *beside]
+        fewest = min((self._conflict(order) for order in (list(self.rows), list(self.rows)[::-1])), key=len)
+        blamed = [*filter(None, fewest), *beside]
         if len(blamed) == 1:
             raise BrandChoiceError(f"This rule can't hold: {blamed[0]}.")
         raise BrandChoiceError(f"These rules can't all hold: {'; '.join(blamed)}. Loosen one of them.")

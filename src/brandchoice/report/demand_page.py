@@ -28,6 +28,7 @@ from brandchoice.report.demand_summary import (
     elasticity_table,
     how_often,
     later_errors,
+    sample_of,
     what_holds_back,
 )
 from brandchoice.report.figures import svg_of
@@ -98,7 +99,7 @@ def write_demand_report(
         path,
         inputs,
         title=title,
-        subtitle=how_often(demand.counts),
+        subtitle=f"Fitted on {sample_of(demand.counts)}.",
         model="Figures are totals over the panel's households. Ranges in brackets are 95% intervals.",
         findings=[*(point for _, points in parts for point in points), *answers],
         cautions=cautions,
@@ -159,7 +160,7 @@ def _promotions(prospect: Prospect, cost: Floats | None) -> Part:
     )
 
     def within(row: dict[str, Any], name: str) -> str:
-        return f"{amount(row[name])} ({span(row[f'{name}_low'], row[f'{name}_high'])})"
+        return f"{amount(row[name])}\n({span(row[f'{name}_low'], row[f'{name}_high'])})"
 
     rows = [
         [
@@ -225,6 +226,7 @@ def _model(demand: DemandEstimate) -> list[Section]:
     which.title, search.title = "Estimates: which brand", "Is this the best fit of which brand?"
     which.blocks.insert(0, ("text", f"{choice.likelihood.title}: {choice.specification.formula}"))
     add_profile(search, choice)
+    later.say(how_often(demand.counts))
     for stage in (demand.incidence, demand.quantity):
         title, _, *maxima = stage.blocks()
         rows = [[term, *(number(each, DIGITS) for each in cells)] for term, *cells in stage.tidy().rows()]

@@ -46,14 +46,16 @@ def demand_blocks(demand: DemandEstimate) -> list[Block]:
     ]
 
 
+def sample_of(counts: Counts) -> str:
+    return f"{counts.trips:,.0f} trips by {counts.households:,.0f} households in {counts.weeks:,} weeks"
+
+
 def how_often(counts: Counts) -> str:
+    between = counts.households * counts.weeks / counts.purchases
     return (
-        f"{counts.trips:,.0f} trips by {counts.households:,.0f} households in {counts.weeks:,} weeks. "
-        f"{counts.purchases / counts.trips:.1%} of trips bring a purchase, of "
-        f"{counts.units / counts.purchases:.2f} "
-        f"units on average. That is one every {counts.households * counts.weeks / counts.purchases:.1f} "
-        f"weeks for each "
-        f"household, and {counts.units / counts.weeks:,.0f} units a week in all."
+        f"{sample_of(counts)}. {counts.purchases / counts.trips:.1%} of trips bring a purchase, of "
+        f"{counts.units / counts.purchases:.2f} units on average. That is one every {between:.1f} weeks for "
+        f"each household, and {counts.units / counts.weeks:,.0f} units a week in all."
     )
 
 
