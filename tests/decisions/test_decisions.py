@@ -124,7 +124,8 @@ def test_static_prices_obey_the_markup_rule():
     assert result.profit == pytest.approx(
         2 * shares[:2] @ (prices[:2] - [1.0, 1.6]) * (1 + 1 / 1.1 + 1 / 1.21)
     )
-    assert (result.optimality, result.notes) == ("maximum", ())
+    assert result.optimality == "maximum"
+    assert [note[:43] for note in result.notes] == ["This takes A to 2.54 (its highest was 2.00)"]
 
 
 def test_dynamic_prices_match_a_dense_grid():
@@ -139,7 +140,7 @@ def test_dynamic_prices_match_a_dense_grid():
     assert result.prices["price"][0] == pytest.approx(grid[np.argmax(profits)], abs=0.02)
     assert result.profit == pytest.approx(max(profits), rel=0.005)
     assert result.optimality == "maximum"
-    assert result.notes == ()  # the habit was stated, and not read from the data
+    assert "habit" not in " ".join(result.notes)  # it was stated, and not read from the data
 
 
 def test_a_price_interval_matches_the_delta_method():

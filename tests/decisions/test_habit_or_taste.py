@@ -114,7 +114,7 @@ def test_the_gain_from_best_prices_is_not_overstated(thorough):
         except bc.BrandChoiceError as error:
             assert "can't be told from zero" in str(error)
             continue
-        best = np.dstack([np.broadcast_to(result.prices["price"].to_numpy(), (100, 10, 2)), price[..., 2:]])
+        best = price * [*(result.prices["price"] / result.prices["current"]), 1, 1]
         before, after = (
             (softmax(constants + slopes * p, axis=2) * (p - costs))[..., :2].sum() for p in (price, best)
         )

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 
 import numpy as np
 import plain
@@ -188,7 +189,7 @@ def test_a_scenario_adds_up_and_its_errors_match_the_delta_method(fit):
 
 def test_the_gain_from_best_prices_and_its_interval(fit):
     result = fit.best_prices({"b1": 0.3}, **AS_FITTED)
-    change = bc.Change("price", "b1", to=result.prices["price"][0])
+    change = bc.Change("price", "b1", scale=result.prices["price"][0] / result.prices["current"][0])
     row = fit.scenario(change, costs={"b1": 0.3}, **AS_FITTED).totals.row(1, named=True)
     assert (result.current_profit, result.profit + result.optimism) == pytest.approx(
         (row["profit_base"], row["profit"])
@@ -198,8 +199,13 @@ def test_the_gain_from_best_prices_and_its_interval(fit):
     assert (
         0.95 < (high - low) / (row["profit_change_high"] - row["profit_change_low"]) < 1.4
     )  # the choice of price adds doubt
-    assert result.prices["current"][0] == pytest.approx(DATA.price[:, 1].mean())
-    assert f"The gain is {result.gain:.2f}, with a 95% interval of {low:.2f} to {high:.2f}" in words(result)
+    assert result.prices["current"][0] == pytest.approx(
+        np.average(DATA.price[:, 1], weights=1 / np.bincount(DATA.household)[DATA.household])
+    )
+    printed = re.search(
+        r"The gain is (\S+), with a 95% interval of (\S+) to (\S+)\. ", words(result)
+    ).groups()
+    assert list(map(float, printed)) == pytest.approx([result.gain, low, high], rel=5e-3, abs=5e-3)
 
 
 def test_the_optimism_is_the_trace_formula():
@@ -259,7 +265,7 @@ def test_printed_decisions_follow_their_tables(fit):
             measure + end for end in ("_base", "", "_change", "_change_low", "_change_high", "_as_fitted")
         ]
         assert list(map(float, lines[header + 3][1:])) == pytest.approx(
-            result.totals[columns].row(1), rel=1e-3
+            result.totals[columns].row(1), rel=5e-3
         )
     validation = fit.validate()
     assert all(

@@ -212,5 +212,6 @@ def report(
         if not isinstance(model, bc.Fit):
             include += [model.score(costs, calendar, **options)] if calendar else []
             options["costs"] = costs
-        model.report(out, include=include, **options | ({"title": title} if title else {}))
+        options |= {"title": title} if title else {}
+        model.report(out, include=include, **options)
     print(f"Wrote {out}.")

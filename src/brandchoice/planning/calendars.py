@@ -11,7 +11,7 @@ from brandchoice.arrays import Floats
 from brandchoice.decisions.prices import gain_sentence
 from brandchoice.demand.estimate import DemandEstimate
 from brandchoice.demand.market import WeeklyMarket
-from brandchoice.demand.prospect import MOST_WEEKS, prospect_of
+from brandchoice.demand.prospect import prospect_of
 from brandchoice.demand.scenarios import totals_blocks
 from brandchoice.display.result import Block, Result
 from brandchoice.display.tables import amount, number
@@ -28,6 +28,7 @@ from brandchoice.planning.moves import (
     counting,
     market_to_search,
     sales_in,
+    weeks_counted,
 )
 from brandchoice.planning.scheduling import Schedule
 from brandchoice.planning.seen import deal_notes
@@ -151,21 +152,10 @@ def plan(
     Example:
         >>> demand.plan(1.2, [bc.Deal("A", discount=0.2, funding=0.4)], periods=4, gap=1, paths=4000)
     """
-    weeks = whole_number("periods", periods, 1, MOST_WEEKS) + whole_number(
-        "after", after, 0, MOST_WEEKS - periods
-    )
+    weeks = weeks_counted(periods, after)
+    workers, extra = Workers(threads, client), attribute_of(owner)
     with prospect_of(
-        demand,
-        panel,
-        Workers(threads, client),
-        weeks,
-        "regular",
-        prices,
-        price,
-        paths,
-        seed,
-        attribute_of(owner),
-        True,
+        demand, panel, workers, weeks, "regular", prices, price, paths, seed, extra, money=True
     ) as prospect:
         cost = counted(prospect, costs, owner)
         schedule = Schedule(
@@ -236,21 +226,10 @@ def score(
     Example:
         >>> demand.score(1.2, {2: bc.Deal("A", discount=0.2)}, periods=4, paths=4000).gain
     """
-    weeks = whole_number("periods", periods, 1, MOST_WEEKS) + whole_number(
-        "after", after, 0, MOST_WEEKS - periods
-    )
+    weeks = weeks_counted(periods, after)
+    workers, extra = Workers(threads, client), attribute_of(owner)
     with prospect_of(
-        demand,
-        panel,
-        Workers(threads, client),
-        weeks,
-        "regular",
-        prices,
-        price,
-        paths,
-        seed,
-        attribute_of(owner),
-        True,
+        demand, panel, workers, weeks, "regular", prices, price, paths, seed, extra, money=True
     ) as prospect:
         entries, cost = entries_of(prospect, calendar, periods), counted(prospect, costs, owner)
         return _scored(WeeklyMarket(prospect), entries, cost, periods)

@@ -13,7 +13,7 @@ from brandchoice.arrays import Floats
 from brandchoice.demand.estimate import DemandEstimate, Stages
 from brandchoice.demand.market import REVENUE, UNITS_SOLD, Crowd, Sampling, set_out
 from brandchoice.demand.outlook import WeeksAhead
-from brandchoice.demand.prospect import MOST_WEEKS, Kind, prospect_of
+from brandchoice.demand.prospect import Kind, prospect_of
 from brandchoice.demand.shoppers import Shoppers
 from brandchoice.demand.trips import in_parts, part_of
 from brandchoice.display.result import Block, Result
@@ -24,7 +24,7 @@ from brandchoice.execution.households import Workers
 from brandchoice.kernels.trips import SAME_PACE
 from brandchoice.options import finite_number, whole_number
 from brandchoice.planning.deals import Deal, move_of, spelt
-from brandchoice.planning.moves import UNITS, Brands, Move, attribute_of, counted, profit_of
+from brandchoice.planning.moves import UNITS, Brands, Move, attribute_of, counted, profit_of, weeks_counted
 from brandchoice.planning.seen import deal_notes
 from brandchoice.reading.groups import Data
 from brandchoice.simulation.market import padded
@@ -116,26 +116,15 @@ def coupons(
     Example:
         >>> demand.coupons(1.2, bc.Deal("A", discount=0.15, cost=0.02), periods=2, paths=4000).households
     """
-    weeks = whole_number("periods", periods, 1, MOST_WEEKS) + whole_number(
-        "after", after, 0, MOST_WEEKS - periods
-    )
+    weeks = weeks_counted(periods, after)
     room = np.inf if most is None else whole_number("most", most)
     budget, paths = (
         None if budget is None else finite_number("budget", budget, 0),
         COUPON_PATHS if paths is None else paths,
     )
+    workers, extra = Workers(threads, client), attribute_of(owner)
     with prospect_of(
-        demand,
-        panel,
-        Workers(threads, client),
-        weeks,
-        shelves,
-        prices,
-        price,
-        paths,
-        seed,
-        attribute_of(owner),
-        True,
+        demand, panel, workers, weeks, shelves, prices, price, paths, seed, extra, money=True
     ) as prospect:
         offer, cost, trips = spelt(prospect, offer), counted(prospect, costs, owner), prospect.trips
         if np.isnan(cost[prospect.on_sale(offer.brand)]):

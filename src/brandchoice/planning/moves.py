@@ -12,10 +12,11 @@ from brandchoice.arrays import Bools, Floats
 from brandchoice.decisions.changes import Change, changed
 from brandchoice.decisions.price_limits import chosen_brands
 from brandchoice.demand.market import REVENUE, UNITS_SOLD, WeeklyMarket
-from brandchoice.demand.prospect import TRIP_PATHS, Prospect
+from brandchoice.demand.prospect import MOST_WEEKS, TRIP_PATHS, Prospect
 from brandchoice.demand.scenarios import money_measures, weekly_tables
 from brandchoice.estimation.uncertainty import interval
 from brandchoice.execution.progress import Progress
+from brandchoice.options import whole_number
 from brandchoice.simulation.shelves import Shelves
 
 UNITS, TAKINGS = range(2)  # the second axis of sales
@@ -73,6 +74,11 @@ def margins(cost: Floats) -> Floats:
 def profit_of(sales: Floats, cost: Floats) -> Floats:
     """(..., R) from (..., 2, periods, J, R)."""
     return np.einsum("...mtjr,mj->...r", sales, margins(cost))
+
+
+def weeks_counted(periods: int, after: int) -> int:
+    periods = whole_number("periods", periods, 1, MOST_WEEKS)
+    return periods + whole_number("after", after, 0, MOST_WEEKS - periods)
 
 
 def attribute_of(*selections: object) -> list[str]:

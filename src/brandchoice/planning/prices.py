@@ -85,18 +85,9 @@ def regular_prices(
         >>> demand.best_prices(1.2, endings=[0.49, 0.99], periods=6, paths=4000).prices
     """
     cost, rate = unit_costs(demand.choice, costs), finite_number("discount", discount, 0)
+    workers, extra = Workers(threads, client), attribute_of(brands)
     with prospect_of(
-        demand,
-        panel,
-        Workers(threads, client),
-        periods,
-        shelves,
-        prices,
-        price,
-        paths,
-        seed,
-        attribute_of(brands),
-        True,
+        demand, panel, workers, periods, shelves, prices, price, paths, seed, extra, money=True
     ) as prospect:
         named = chosen_brands(demand.choice.likelihood.design, prospect.trips, brands, cost)
         at = [j for j in named if prospect.prices[j] > 0]

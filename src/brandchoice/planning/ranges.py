@@ -125,17 +125,9 @@ def delistings(
         >>> demand.delistings(1.2, periods=6, paths=4000).items
     """
     cost = None if costs is None else unit_costs(demand.choice, costs)
+    workers = Workers(threads, client)
     with prospect_of(
-        demand,
-        panel,
-        Workers(threads, client),
-        periods,
-        shelves,
-        prices,
-        price,
-        paths,
-        seed,
-        money=cost is not None,
+        demand, panel, workers, periods, shelves, prices, price, paths, seed, money=cost is not None
     ) as prospect:
         on_sale = np.flatnonzero(prospect.outlook.on_sale)
         market, moves = (
@@ -262,18 +254,9 @@ def best_range(
     cost, size = unit_costs(demand.choice, costs), whole_number("size", size, 1)
     if not isinstance(at_least, Mapping | None):
         raise BrandChoiceError('`at_least` must map attributes to counts, such as {"maker": 1}.')
+    workers, extra = Workers(threads, client), attribute_of(at_least)
     with prospect_of(
-        demand,
-        panel,
-        Workers(threads, client),
-        periods,
-        shelves,
-        prices,
-        price,
-        paths,
-        seed,
-        attribute_of(at_least),
-        True,
+        demand, panel, workers, periods, shelves, prices, price, paths, seed, extra, money=True
     ) as prospect:
         on_sale = np.flatnonzero(prospect.outlook.on_sale)
         rules = range_rules(

@@ -95,18 +95,9 @@ def equilibrium(
         >>> demand.equilibrium(1.8, {"acme": ["A", "B"]}, periods=4, paths=4000).prices
     """
     cost, change = unit_costs(demand.choice, costs), finite_number("largest_change", largest_change, 0)
+    workers, extra = Workers(threads, client), _column(makers)
     with prospect_of(
-        demand,
-        panel,
-        Workers(threads, client),
-        periods,
-        shelves,
-        prices,
-        price,
-        paths,
-        seed,
-        _column(makers),
-        True,
+        demand, panel, workers, periods, shelves, prices, price, paths, seed, extra, money=True
     ) as prospect:
         at = np.flatnonzero(~np.isnan(cost) & (prospect.prices > 0)).tolist()
         game, moving = Game(at, makers_of(prospect, makers), cost, change), Prices.of(prospect, at)
