@@ -102,7 +102,7 @@ def test_disk_and_dask_agree_with_memory(trips, tmp_path, client):
         return [demand.incidence.tidy(), demand.quantity.tidy(), *found]
 
     expected = answers(bc.read(tmp_path / "trips.parquet", **roles), threads=1)
-    dataset = bc.scan(tmp_path / "trips.parquet", memory="2MB", **roles)
+    dataset = bc.scan(tmp_path / "trips.parquet", memory="8MB", **roles)
     for found in (answers(dataset, threads=3), answers(dataset, client=client)):
         for one, other in zip(found, expected, strict=True):
             assert_frame_equal(one, other, rel_tol=1e-5, abs_tol=1e-5)

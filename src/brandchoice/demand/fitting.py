@@ -130,6 +130,10 @@ def _fit_stage(
         for peak in findings.peaks:
             spread = abs(peak.point.theta[likelihood.spread_at])
             peak.point.theta[likelihood.spread_at] = spread * (spread > 1e-3)
+        best = findings.best.theta
+        used = {at for each in likelihood.design.dynamic if best[each.position] for at in each.gammas}
+        for at in set(parameters.smoothing) - used:  # these do nothing, so rounding would pick their values
+            best[at] = parameters.start[at]
         errors = "classical" if errors == "classical" else "cluster"
         examined = problem.run(
             examine(problem, peak, errors, peak is findings.peaks[0]) for peak in findings.peaks

@@ -205,4 +205,13 @@ class Search:
                 new.append(x)
             if len(new) == BATCH:
                 break
-        return new
+        return new or (self._runners_up(leader, known, mean) if 2 * len(tried) < runs else [])
+
+    def _runners_up(self, leader: Bools, known: set[bytes], correction: Floats) -> list[Bools]:
+        """The best untried sets, near the leader and far from it. After few tries, the correction can be
+        sure of itself only because it hasn't been tested."""
+        far = (self.rules.best(self.random.random(len(leader))) for _ in range(KICKS))
+        sets = [*(self._kicked(leader) for _ in range(PATIENCE)), *(x for x in far if x is not None)]
+        sets += [self._climbed(x, correction) for x in sets]
+        untried = {x.tobytes(): x for x in sets if x.tobytes() not in known}
+        return sorted(untried.values(), key=lambda x: -self._value(x, correction))[: 2 * BATCH]
