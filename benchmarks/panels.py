@@ -21,7 +21,7 @@ def synthetic(households, purchases=20, brands=10, tastes=0.0, seed=0):
         utility = np.linspace(0, 1, brands) + sum(coef[:, [k]] * x for k, x in enumerate(columns))
         chosen[np.arange(households), t, (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)] = True
         loyal = 0.75 * loyal + 0.25 * chosen[:, t]
-    return _long(np.repeat(np.arange(households), purchases), chosen, price=price, feat=feat, disp=disp)
+    return long(np.repeat(np.arange(households), purchases), chosen, price=price, feat=feat, disp=disp)
 
 
 def cracker_wide():
@@ -35,17 +35,17 @@ def cracker():
     wide, brands = cracker_wide(), ["sunshine", "kleebler", "nabisco", "private"]
     columns = {name: wide[[f"{name}.{brand}" for brand in brands]].to_numpy(float) for name in MIX}
     chosen = wide["choice"].to_numpy(str)[:, None] == np.array(brands)
-    return _long(wide["id"].to_numpy(), chosen, **columns | {"price": columns["price"] / 100})
+    return long(wide["id"].to_numpy(), chosen, **columns | {"price": columns["price"] / 100})
 
 
 def electricity(path):
     """Kenneth Train's survey, from the wide CSV that R's mlogit ships."""
     wide = pl.read_csv(path)
     columns = {name: wide.select(f"^{name}[1-4]$").to_numpy().astype(float) for name in ELECTRICITY}
-    return _long(wide["id"].to_numpy(), wide["choice"].to_numpy()[:, None] == np.arange(1, 5), **columns)
+    return long(wide["id"].to_numpy(), wide["choice"].to_numpy()[:, None] == np.arange(1, 5), **columns)
 
 
-def _long(household, chosen, **columns):
+def long(household, chosen, **columns):
     brands = chosen.shape[-1]
     keys = {
         "household": np.repeat(household.astype(np.int32), brands),

@@ -1,13 +1,11 @@
 """Probabilities one step ahead: each is given all the household's actual earlier choices."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints
-from brandchoice.models.likelihood import Component, Likelihood
+from brandchoice.models.likelihood import Likelihood
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.grid import Grid
 
@@ -33,13 +31,6 @@ class Scene:
     chunk: Chunk
     wanted: Ints | slice  # the occasions to report, among those packed
 
-    def components(self, theta: Floats) -> Iterator[Component]:
-        return self.lens.likelihood.components(theta, self.chunk, self.lens.conditional)
-
     def probabilities(self, theta: Floats) -> Floats:
         """(W, n)."""
-        parts = (
-            each.p if isinstance(each.weight, float) else each.weight * each.p
-            for each in self.components(theta)
-        )
-        return reduce(np.add, parts)[:, self.wanted]
+        return self.lens.likelihood.probabilities(theta, self.chunk, self.lens.conditional)[:, self.wanted]

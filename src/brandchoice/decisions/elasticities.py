@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -18,11 +18,10 @@ from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.uncertainty import with_interval
 from brandchoice.execution.households import Workers
-from brandchoice.models.likelihood import Response
+from brandchoice.models.components import Shifts
 from brandchoice.options import flag
 from brandchoice.reading.groups import Data
 from brandchoice.simulation.market import Horizon, horizon_of
-from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.grid import Grid
 
 Run = Literal["short", "long"]
@@ -217,36 +216,20 @@ def _purchases_moved(changes: list[Change], cross: bool, lens: Lens, grid: Grid)
     edited = [scene.grid.edited({column: np.broadcast_to(c.applied_to(now), now.shape)}) for c in changes]
     chunks, count = [chunk, *(design.repack(chunk, each) for each in edited)], len(design.alternatives)
 
-    def sums(theta: Floats) -> Floats:
-        total = np.zeros((1 + len(changes), count, count if cross else 1))
+    def moves_at(theta: Floats) -> Floats:
         before, *after = (
             design.feature_values(each, likelihood.typical_theta(theta), touched) for each in chunks
         )
-        moves = [[new - old for new, old in zip(each, before, strict=True)] for each in after]
-        for component in scene.components(theta):
-            own, weighted = component.theta[..., touched], component.p * (chunk.weight * component.weight)
-            slopes = own if component.rows is None else own.T.take(component.rows, axis=1)
-            unmoved = chunk.per_alternative(weighted, count)
-            total[0] += unmoved if cross else unmoved[:, None]
-            for out, move in zip(total[1:], moves, strict=True):
-                out += _moved(
-                    chunk,
-                    component.response(reduce(np.add, map(np.multiply, slopes, move))),
-                    weighted,
-                    count,
-                    cross,
-                )
-        return total
+        moves = np.empty((len(after), len(touched), *chunk.alternative.shape))
+        for c, f in np.ndindex(moves.shape[:2]):
+            np.subtract(after[c][f], before[f], out=moves[c, f])
+        return moves
+
+    def sums(theta: Floats) -> Floats:
+        p, moved = likelihood.responses(
+            theta, chunk, lens.conditional, Shifts(touched, moves_at(theta), cross)
+        )
+        unmoved = chunk.per_alternative(p * chunk.weight, count)
+        return np.array([np.broadcast_to(unmoved if cross else unmoved[:, None], moved.shape[1:]), *moved])
 
     return sums
-
-
-def _moved(chunk: Chunk, response: Response, weighted: Floats, count: int, cross: bool) -> Floats:
-    own = chunk.per_alternative(weighted * response.own, count)
-    if not cross:
-        return own[:, None]
-    units = chunk.per_pair(response.others, weighted, count)
-    for inside, extra in response.mates:
-        units += chunk.per_pair(extra, weighted * inside, count)
-    np.fill_diagonal(units, own)
-    return units

@@ -75,27 +75,29 @@ def moments(
 ) -> None:
     """With z = x - E_p[x] on each occasion, adds Σ w z[chosen] to `score`, and Σ w E_p[z z'] to the lower
     triangle of `information`, both over all columns. `spread` rises to the largest |z| of each column.
+    If `information` has only K rows, the constants are left out.
 
     Columns that aren't `curved` (K) get a score only. `dense` promises that slot j holds alternative j.
     """
     n_static, slots, n = static.shape
     n_columns = n_static + len(dynamic)
     first = len(score) - n_columns
-    kept = np.empty(n_columns, np.int64)  # the curved columns, among all
+    constants = len(information) - n_columns
+    kept = np.empty(n_columns, np.int64)  # the curved columns' places in `information`
     n_kept = 0
     for k in range(n_columns):
-        kept[n_kept] = first + k
+        kept[n_kept] = constants + k
         n_kept += curved[k]
     z, wp = np.empty((n_kept, SLOTS * BLOCK)), np.empty(SLOTS * BLOCK)
     origin, mean = np.empty((n_columns, BLOCK)), np.empty((n_columns, BLOCK))
     farthest, near = np.zeros((n_columns, BLOCK)), np.empty((slots, BLOCK))
     for block in range(0, n, BLOCK):
         at, lanes = uint64(block), uint64(min(BLOCK, n - block))
-        for i in range(lanes):
+        for i in range(lanes if constants else uint64(0)):
             score[alternative[chosen[at + i], at + i]] += weight[at + i]
-        if dense:
+        if constants and dense:
             _dense_constants(p, near, weight[block:], at, lanes, score, information)
-        else:
+        elif constants:
             _scattered_constants(p, weight, alternative, at, lanes, score, information)
         for k in range(n_columns):
             x = static[k] if k < n_static else dynamic[k - n_static]
@@ -118,7 +120,7 @@ def moments(
                 for i in range(lanes):
                     wp[row + i] = weight[at + i] * p[j, at + i]
                 for m in range(n_kept):
-                    k, total = kept[m] - first, 0.0
+                    k, total = kept[m] - constants, 0.0
                     x = static[k] if k < n_static else dynamic[k - n_static]
                     for i in range(lanes):
                         centred = (x[j, at + i] - origin[k, i]) - mean[k, i]
@@ -126,9 +128,9 @@ def moments(
                         total += wp[row + i] * centred
                         size = abs(centred) if p[j, at + i] > NEGLIGIBLE else 0.0
                         farthest[k, i] = size if size > farthest[k, i] else farthest[k, i]
-                    if dense:
+                    if constants and dense:
                         information[first + k, j] += total
-                    else:
+                    elif constants:
                         for i in range(lanes):
                             if wp[row + i] != 0.0:
                                 information[first + k, alternative[j, at + i]] += wp[row + i] * z[m, row + i]

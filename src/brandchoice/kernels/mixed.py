@@ -13,7 +13,15 @@ from brandchoice.kernels.compiler import inlined, kernel
 from brandchoice.kernels.draws import LANES, Mixing, Proposal, basis_rows, link_draws, propose
 from brandchoice.kernels.elementary import exp, log
 from brandchoice.kernels.lanes import lane_odds, lane_utilities, pair
-from brandchoice.kernels.unseen import SCRATCH_ROWS, SHARES, add_past, finish_past, past_moments, start_past
+from brandchoice.kernels.unseen import (
+    SCRATCH_ROWS,
+    SHARES,
+    add_past,
+    finish_past,
+    past_moments,
+    pull_of_past,
+    start_past,
+)
 
 
 class Products(NamedTuple):
@@ -66,6 +74,35 @@ def _product(jets: Floats, table: Products, t: int, out: Floats, row: int) -> No
         out[row, r] = jets[a, r] * jets[b, r] * jets[c, r]
 
 
+@inlined
+def new_jets(mixing: Mixing) -> Floats:
+    """Three rows for each η, then a row of 1 and a row of -1."""
+    jets = np.ones((3 * len(mixing.link) + 2, LANES))
+    for r in range(LANES):
+        jets[-1, r] = -1.0
+    return jets
+
+
+@kernel
+def draw_coefficients(
+    proposal: Proposal,
+    mixing: Mixing,
+    values: Products,
+    h: int,
+    block: int,
+    z: Floats,
+    log_weight: Floats,
+    basis: Floats,
+    jets: Floats,
+    coef: Floats,
+) -> None:
+    """One block of a household's draws, as far as the coefficients (all columns, LANES)."""
+    propose(proposal, h, block, z, log_weight)
+    link_draws(mixing, h, z, basis, jets)
+    for t in range(len(values.column)):
+        _product(jets, values, t, coef, uint64(values.column[t]))
+
+
 @kernel
 def _sweep(
     static: Floats,
@@ -95,16 +132,8 @@ def _sweep(
     if unseen:
         start_past(coef, top, past)
     for i in range(begin, end):
-        c, reaches_back = chosen[i], False
+        c, reaches_back = chosen[i], pull_of_past(omega, i, coef, n_alternatives, pull, LANES)
         lane_utilities(static, dynamic, alternative, i, coef, v, LANES)
-        for r in range(LANES):
-            pull[r] = 0.0
-        for k in range(omega.shape[1]):
-            weight = omega[i, k]
-            if weight != 0.0:
-                reaches_back = True
-                for r in range(LANES):
-                    pull[r] += weight * coef[n_alternatives + k, r]
         if reaches_back:
             add_past(past, pull, alternative, i, v, LANES)
         for r in range(LANES):
@@ -271,7 +300,7 @@ def mixed_sums(
     size = (n_all - chain.skipped + 2 * chain.unseen) * sums.derivatives
     z, log_weight = np.empty((dimensions, LANES)), np.empty(LANES)
     basis = np.empty((basis_rows(mixing), LANES))
-    jets = np.ones((3 * n_latent + 2, LANES))
+    jets = new_jets(mixing)
     coef = np.zeros((n_all, LANES))
     slots, n_columns = len(alternative), len(chain.curved)
     rows = np.empty((5, LANES))
@@ -293,15 +322,10 @@ def mixed_sums(
     share = np.empty(LANES)
     first = np.zeros(n_theta)
     second = np.zeros((n_theta, n_theta))
-    for r in range(LANES):
-        jets[3 * n_latent + 1, r] = -1.0
     for h in range(len(values)):
         highest, mass = -1e300, 0.0
         for block in range(proposal.counts[h] // LANES):
-            propose(proposal, h, block, z, log_weight)
-            link_draws(mixing, h, z, basis, jets)
-            for t in range(len(chain.values.column)):
-                _product(jets, chain.values, t, coef, uint64(chain.values.column[t]))
+            draw_coefficients(proposal, mixing, chain.values, h, block, z, log_weight, basis, jets, coef)
             score.fill(0.0)
             information.fill(0.0)
             _sweep(

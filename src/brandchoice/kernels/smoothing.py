@@ -45,6 +45,7 @@ def smooth_choices(
     first: Ints,
     end: Ints,
     centre: Floats,
+    counts: Ints,
     a: float,
     b: float,
     damping: float,
@@ -57,13 +58,14 @@ def smooth_choices(
     """Runs each household's purchases through `advance`, with u[l] = amount [l == bought] - centre[l].
 
     bought, amount (m): the level that each purchase feeds, and by how much.
+    centre (H or 1, L), counts (H or 1): a household's centres, and how many of its levels are in use.
     begin, first, end (H): a household's first purchase to smooth, first to write out, and end. Any that are
     written before the first to smooth are smoothed from zero.
     state (H, 4, L): the four numbers of `advance` per level, at the start and, on return, at the end.
     out (3, W, n): the state before each written purchase, for the level (W, n) in each slot. The third
     is the upper bound for the chosen slot and the lower for the rest if `favoured`, else the reverse.
     """
-    slots, n_levels = len(level), len(centre)
+    slots = len(level)
     # Arrays of its own can't overlap the arguments, which lets the loop over levels be vectorised.
     width = state.shape[2]
     x, slope, low, high = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
@@ -72,6 +74,8 @@ def smooth_choices(
     tile = np.empty((slots, 3, TILE))
     written, lane = uint64(0), uint64(0)
     for h in range(len(begin)):
+        own = uint64(h if len(counts) > 1 else 0)
+        n_levels = counts[own]
         for k in range(width):
             x[k], slope[k], low[k], high[k] = 0.0, 0.0, 0.0, 0.0
         for t in range(uint64(min(begin[h], first[h])), uint64(end[h]) + uint64(1)):
@@ -96,7 +100,7 @@ def smooth_choices(
                     written, lane = written + lane, uint64(0)
             fed, size = bought[t], amount[t]
             for k in range(n_levels):
-                u = (size if k == fed else 0.0) - centre[k]
+                u = (size if k == fed else 0.0) - centre[own, k]
                 x[k], slope[k], low[k], high[k] = advance(x[k], slope[k], low[k], high[k], u, a, b, damping)
         for k in range(width):
             state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k] = x[k], slope[k], low[k], high[k]

@@ -34,6 +34,21 @@ def start_past(coef: Floats, kappa: Floats, past: Floats) -> None:
 
 
 @inlined
+def pull_of_past(omega: Floats, i: int, coef: Floats, n_alternatives: int, pull: Floats, lanes: int) -> bool:
+    """Sets pull (R) to u on occasion i, and says whether any column reaches back before the data."""
+    reaches_back = False
+    for r in range(lanes):
+        pull[r] = 0.0
+    for k in range(omega.shape[1]):
+        weight = omega[i, k]
+        if weight != 0.0:
+            reaches_back = True
+            for r in range(lanes):
+                pull[r] += weight * coef[n_alternatives + k, r]
+    return reaches_back
+
+
+@inlined
 def add_past(past: Floats, pull: Floats, alternative: Ints, i: int, v: Floats, lanes: int) -> None:
     """Adds u s to the utilities v (W, R) of occasion i."""
     for j in range(len(v)):

@@ -38,8 +38,8 @@ class ClassLogit:
         return _WithUnseen(design, theta, chunk, dynamic, p, log_chosen, unseen, shares[:-1])
 
     def _column_sums(self, weight: Floats) -> Evaluation:
-        curved, size = self.design.curved, self.design.n_columns
-        return column_sums(self.chunk, self.dynamic, self.p, self.log_chosen, weight, curved, size)
+        layout = self.design.curved, self.design.n_columns, self.design.skipped
+        return column_sums(self.chunk, self.dynamic, self.p, self.log_chosen, weight, *layout)
 
     def scores(self, counted: Floats) -> Floats:
         """(H, P') each household's gradient, over the occasions (n) that are `counted`."""

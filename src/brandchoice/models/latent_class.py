@@ -9,7 +9,8 @@ from brandchoice.arrays import Floats, normalised
 from brandchoice.errors import BrandChoiceError
 from brandchoice.kernels.luck import TASTES, Luck
 from brandchoice.models.class_logit import ClassLogit
-from brandchoice.models.likelihood import Component, Evaluation, Evidence, Pilot
+from brandchoice.models.components import Component
+from brandchoice.models.likelihood import Evaluation, Evidence, Pilot
 from brandchoice.models.mixture import Mixture
 from brandchoice.models.model import Model, Settings, may_be_constant, refuse_wtp
 from brandchoice.options import flag, names_of, settle, text, whole_number

@@ -1,14 +1,16 @@
 """The seam between models and estimation: a log-likelihood that is a sum over chunks of households."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import reduce
+from typing import Any, Protocol
 
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.kernels.luck import Luck
+from brandchoice.models.components import Component, Shifts
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 from brandchoice.terms.grid import Grid
@@ -69,31 +71,6 @@ class Pilot:
 
 
 @dataclass(frozen=True)
-class Component:
-    """One class or draw of a model's predictions, which are the weighted sum over them."""
-
-    weight: Floats | float  # (n)
-    theta: Floats  # the design's: (P') for all occasions, or (any, P') with `rows`
-    p: Floats  # (W, n)
-    rows: Ints | None = None  # (n) each occasion's row of `theta`
-
-    def response(self, shift: Floats) -> "Response":
-        """If any one slot's utility moved by its `shift` (W, n), and no other's did."""
-        raised = np.expm1(np.minimum(shift, 300.0))
-        others = 1 / (1 + self.p * raised)
-        return Response((1 - self.p) * raised * others, -self.p * raised * others)
-
-
-class Response(NamedTuple):
-    """Changes in probabilities over those probabilities, by the slot (W, n) whose utility moved. They are
-    never worked out as differences, which would lose a small change to rounding."""
-
-    own: Floats
-    others: Floats
-    mates: Sequence[tuple[Bools, Floats]] = ()  # the slots of each nest, and what they get beyond `others`
-
-
-@dataclass(frozen=True)
 class Evidence:
     """What is known of H households, to draw their coefficients from."""
 
@@ -147,6 +124,22 @@ class Likelihood(ABC):
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
         """Of a choice. `conditional` weights them by what each household's earlier choices say about it."""
         raise NotImplementedError
+
+    def probabilities(self, theta: Floats, chunk: Chunk, conditional: bool) -> Floats:
+        """(W, n). A model with too many `components` to list gives these, and `responses`, directly."""
+        return reduce(np.add, (each.part for each in self.components(theta, chunk, conditional)))
+
+    def responses(
+        self, theta: Floats, chunk: Chunk, conditional: bool, shifts: Shifts
+    ) -> tuple[Floats, Floats]:
+        """The probabilities, and (C, J, J or 1) how each change to one alternative moves the weighted
+        purchases of every alternative, or of itself."""
+        count = len(self.design.alternatives)
+        parts = (
+            (each.part, each.moved(chunk, shifts, count))
+            for each in self.components(theta, chunk, conditional)
+        )
+        return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), parts)
 
     @property
     def meanings(self) -> dict[str, Parameter]:

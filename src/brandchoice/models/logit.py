@@ -6,7 +6,8 @@ import numpy as np
 
 from brandchoice.arrays import Bools, Floats
 from brandchoice.kernels.logit import group_scores, moments, softmax, utilities
-from brandchoice.models.likelihood import Component, Evaluation, Likelihood
+from brandchoice.models.components import Component
+from brandchoice.models.likelihood import Evaluation, Likelihood
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 
@@ -25,11 +26,19 @@ def choose(chunk: Chunk, v: Floats) -> tuple[Floats, Floats]:
 
 
 def column_sums(
-    chunk: Chunk, dynamic: Floats, p: Floats, log_chosen: Floats, weight: Floats, curved: Bools, size: int
+    chunk: Chunk,
+    dynamic: Floats,
+    p: Floats,
+    log_chosen: Floats,
+    weight: Floats,
+    curved: Bools,
+    size: int,
+    skipped: int = 0,
 ) -> Evaluation:
-    """The weighted log-likelihood by all columns. `hessian` holds half the information, for `by_theta`."""
+    """The weighted log-likelihood by all columns. `hessian` holds half the information, for `by_theta`,
+    without any `skipped` constants."""
     score = np.zeros(size)
-    information = np.zeros((size, size))
+    information = np.zeros((size - skipped, size - skipped))
     spread = np.zeros(size)
     constants = size - len(curved)
     spread[:constants] = 1.0
@@ -40,22 +49,23 @@ def column_sums(
     return Evaluation(float(np.add.reduce(weight * log_chosen)), score, information, spread, None, constants)
 
 
-def linear_logit(chunk: Chunk, dynamic: Floats, coef: Floats, curved: Bools) -> Evaluation:
+def linear_logit(chunk: Chunk, dynamic: Floats, coef: Floats, curved: Bools, skipped: int = 0) -> Evaluation:
     p, log_chosen = choose(chunk, utility(chunk, dynamic, coef))
-    return column_sums(chunk, dynamic, p, log_chosen, chunk.weight, curved, len(coef))
+    return column_sums(chunk, dynamic, p, log_chosen, chunk.weight, curved, len(coef), skipped)
 
 
 def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
     """The chain rule from `column_sums`, for coefficients that are linear in θ."""
     information = sums.hessian + sums.hessian.T
     information.flat[:: len(information) + 1] *= 0.5
-    if len(jacobian) > 100:  # with many constants it is nearly all zeros
+    slopes = jacobian[len(jacobian) - len(information) :]
+    if len(slopes) > 100:  # with many constants it is nearly all zeros
         from scipy.sparse import csr_array
 
-        transposed = csr_array(jacobian.T)
+        transposed = csr_array(slopes.T)
         hessian = -(transposed @ (transposed @ information).T)
     else:
-        hessian = -(jacobian.T @ information @ jacobian)
+        hessian = -(slopes.T @ information @ slopes)
     gradient = sums.gradient @ jacobian
     return Evaluation(
         sums.value, gradient, np.ascontiguousarray(hessian), sums.spread, jacobian, sums.constants
@@ -86,7 +96,11 @@ class Logit(Likelihood):
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
         design = self.design
         return linear_logit(
-            chunk, design.dynamic_columns(chunk, theta), design.coefficients(theta), design.curved
+            chunk,
+            design.dynamic_columns(chunk, theta),
+            design.coefficients(theta),
+            design.curved,
+            design.skipped,
         )
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
@@ -103,7 +117,9 @@ class Logit(Likelihood):
         design, weight = self.design, chunk.weight
         dynamic = design.dynamic_columns(chunk, theta)
         p, log_chosen = choose(chunk, utility(chunk, dynamic, design.coefficients(theta)))
-        sums = column_sums(chunk, dynamic, p, log_chosen, weight, design.curved, design.n_columns)
+        sums = column_sums(
+            chunk, dynamic, p, log_chosen, weight, design.curved, design.n_columns, design.skipped
+        )
         scores = column_scores(chunk, dynamic, chunk.residual(p) * weight, by_household, design.n_columns)
         return sums, scores @ design.jacobian(theta)
 

@@ -16,7 +16,8 @@ import numpy as np
 from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
 from brandchoice.kernels.nests import nest_occasions
-from brandchoice.models.likelihood import Component, Evaluation, Likelihood, Pilot, Response
+from brandchoice.models.components import Component, Response
+from brandchoice.models.likelihood import Evaluation, Likelihood, Pilot
 from brandchoice.models.logit import by_theta, choose, column_scores, column_sums, utility
 from brandchoice.models.model import Model, Settings, refuse_wtp
 from brandchoice.options import names_of, settle
@@ -119,19 +120,21 @@ class NestedLogit(Likelihood):
         shares, weight = self._shares(theta, chunk, dynamic), chunk.weight
         columns = np.concatenate([dynamic, shares.surprise])
         curved = np.append(self.design.curved, np.ones(len(shares.within), np.bool_))
-        size = self.design.n_columns + len(shares.within)
+        size, skipped = self.design.n_columns + len(shares.within), self.design.skipped
         residual = chunk.residual(shares.p)
-        sums = column_sums(chunk, columns, shares.p, shares.log_chosen, weight, curved, size)
+        sums = column_sums(chunk, columns, shares.p, shares.log_chosen, weight, curved, size, skipped)
         nest = self.nest_of[chunk.alternative]
         chosen_nest = nest[chunk.chosen, np.arange(len(weight))]
         for m, (scale, q) in enumerate(zip(theta[self.first :], shares.within, strict=True)):
             bought, share = chosen_nest == m, (shares.p * (nest == m)).sum(axis=0)
             mix = weight * (share + (bought - share) / scale - bought / scale**2)
-            sums.hessian -= column_sums(chunk, columns, q, shares.log_chosen, mix, curved, size).hessian
+            sums.hessian -= column_sums(
+                chunk, columns, q, shares.log_chosen, mix, curved, size, skipped
+            ).hessian
             inner = chunk.residual(q) * bought
             residual += inner * (1 / scale - 1)
-            cross = column_scores(chunk, columns, inner * weight, True, size).sum(axis=0) / scale**2
-            row = self.design.n_columns + m
+            cross = column_scores(chunk, columns, inner * weight, True, size).sum(axis=0)[skipped:] / scale**2
+            row = self.design.n_columns + m - skipped
             sums.hessian[row] += cross  # `by_theta` adds the transpose, and halves the diagonal
             sums.hessian[row, row] += cross[row]
         scores = column_scores(chunk, columns, residual * weight, by_household, size)

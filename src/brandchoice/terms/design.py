@@ -170,6 +170,7 @@ class Design:
             self.dynamic.append(Dynamic(feature, term, position, self.gammas_of(term), rows))
             self.n_dynamic = rows.stop
         self.first_dynamic = len(self.alternatives) + len(self.static)
+        self.skipped = 0 if self.with_constant else len(self.alternatives)  # columns that no derivative needs
         self.n_columns = self.first_dynamic + self.n_dynamic
         column = {feature.name: len(self.alternatives) + k for k, feature in enumerate(self.static)}
         column |= {each.feature.name: self.first_dynamic + each.rows.start for each in self.dynamic}

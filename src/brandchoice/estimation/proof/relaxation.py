@@ -29,28 +29,27 @@ class Side:
 
 
 class Relaxation:
-    """Its parameters are those of all columns, with each loyalty term's three in terms of its corners."""
+    """Its parameters are those of the columns that aren't skipped, with each loyalty term's three in terms of
+    its corners."""
 
     def __init__(self, design: Design, held: Floats, sides: list[Side]) -> None:
         """`held` is any θ: it supplies the parameters that aren't estimated."""
         self.design, self.held, self.sides = design, held, sides
         self.curved = np.ones_like(design.curved)
-        self.basis = np.eye(design.n_columns)
+        self.basis = np.eye(design.n_columns, design.n_columns - design.skipped, -design.skipped)
         free = design.column_of[design.parameters.free[: design.n_linear]]
-        self.lower = design.coefficients(held)
-        self.upper = design.coefficients(held)
-        self.lower[free], self.upper[free] = -np.inf, np.inf
+        lower, upper = design.coefficients(held), design.coefficients(held)
+        lower[free], upper[free] = -np.inf, np.inf
         self.blocks = [slice(at, at + 3) for at in design.column_of[[d.position for d in design.dynamic]]]
         for each, side, block in zip(design.dynamic, sides, self.blocks, strict=True):
-            h = side.b - side.a
+            h, own = side.b - side.a, slice(block.start - design.skipped, block.stop - design.skipped)
             if design.parameters.free[each.position]:
-                self.basis[block, block] = side.sign * np.array(
-                    [[1, 1, 1], [0, h, h / 2], [0, 0, -h * h / 2]]
-                )
-                self.lower[block], self.upper[block] = 0.0, np.inf
+                self.basis[block, own] = side.sign * np.array([[1, 1, 1], [0, h, h / 2], [0, 0, -h * h / 2]])
+                lower[block], upper[block] = 0.0, np.inf
             else:  # a fixed coefficient leaves t and t(t - h), each within its own range
-                self.basis[block, block] = held[each.position] * np.diag([1, h, -h * h / 4])
-                self.lower[block], self.upper[block] = (1.0, 0.0, 0.0), 1.0
+                self.basis[block, own] = held[each.position] * np.diag([1, h, -h * h / 4])
+                lower[block], upper[block] = (1.0, 0.0, 0.0), 1.0
+        self.lower, self.upper = lower[design.skipped :], upper[design.skipped :]
 
     def start_from(self, theta: Floats) -> Floats:
         """The parameters that give θ's coefficients at the middle of the box."""
@@ -59,7 +58,7 @@ class Relaxation:
             size = max(0.0, side.sign * theta[each.position])
             free = self.design.parameters.free[each.position]
             start[block] = (size / 4, size / 4, size / 2) if free else (1.0, 0.5, 1.0)
-        return np.minimum(np.maximum(start, self.lower), self.upper)
+        return np.minimum(np.maximum(start[self.design.skipped :], self.lower), self.upper)
 
     def nearest_theta(self, mix: Floats) -> Floats:
         """The true model closest to a relaxed one."""
@@ -78,7 +77,7 @@ class Relaxation:
             smoother = each.term.started(prepared, gammas).centred()  # smaller numbers have tighter bounds
             # t(t - h) is never positive, so a positive δ is flattered by the lower bound.
             smoother.run(side.a, side.b, columns[each.rows], side.sign < 0)
-        return linear_logit(chunk, columns, self.basis @ theta, self.curved)
+        return linear_logit(chunk, columns, self.basis @ theta, self.curved, self.design.skipped)
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         return by_theta(total, self.basis)

@@ -49,7 +49,7 @@ def chain_of(design: Design, link: Ints, scale: int | None) -> Chain:
         _table(values, 0),
         _table(slopes, 1),
         _table(curves, 2),
-        skipped=0 if design.with_constant else len(design.alternatives),
+        skipped=design.skipped,
         curved=design.curved,
         unseen=design.unseen is not None,
     )

@@ -1,8 +1,9 @@
 """The panel mixed logit's simulated likelihood."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from brandchoice.arrays import Floats, Ints, normalised
 from brandchoice.kernels.draws import LANES, POINT_BITS, Proposal, propose_all
 from brandchoice.kernels.luck import POSTERIOR, TASTES, Luck
 from brandchoice.kernels.mixed import Integrals, mixed_sums
-from brandchoice.models.likelihood import Component, Evaluation, Evidence, Pilot
+from brandchoice.kernels.one_step import Predictions
+from brandchoice.models.components import Shifts
+from brandchoice.models.likelihood import Evaluation, Evidence, Pilot
 from brandchoice.models.mixed.layout import Layout
 from brandchoice.models.mixed.motion import Motion
-from brandchoice.models.mixed.prediction import one_step_components
+from brandchoice.models.mixed.prediction import predictions
 from brandchoice.models.mixed.proposals import Place, effort, fingerprints, laplace, matched, sobol_points
 from brandchoice.models.mixture import Mixture, draw_from
 from brandchoice.terms.chunk import Chunk
@@ -85,14 +88,14 @@ class MixedLogit(Mixture):
         other.by_scores = True
         return other
 
-    def _proposal(self, chunk: Chunk, place: Place, draws: int, replicate: int = 0) -> Proposal:
-        counts = np.minimum(np.full(chunk.n_households, draws) * place.effort, MAX_DRAWS)
+    def _proposal(self, keys: Ints, place: Place, draws: int, replicate: int = 0) -> Proposal:
+        counts = np.minimum(np.full(len(keys), draws) * place.effort, MAX_DRAWS)
         points = sobol_points(len(self.layout.random), int(counts.max()), self.seed)
         moved = place.moved or (np.eye(len(points)), np.zeros(place.centre.shape))
         centre, root, stretch, shift = map(np.ascontiguousarray, (place.centre, place.root, *moved))
         stream = (self.seed * 64 + replicate) % 2**63
         return Proposal(
-            points, counts, stream, _keys(chunk), centre, root, DEFENSIVE * self.defensive, stretch, shift
+            points, counts, stream, keys, centre, root, DEFENSIVE * self.defensive, stretch, shift
         )
 
     def _place(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Place, Floats | None]:
@@ -105,7 +108,7 @@ class MixedLogit(Mixture):
         def refined() -> tuple[Place, Floats]:
             columns = self.design.dynamic_columns(chunk, anchor)
             place = laplace(self.layout, anchor, chunk, columns)
-            proposal = self._proposal(chunk, place, USUAL_DRAWS, replicate=63)
+            proposal = self._proposal(_keys(chunk), place, USUAL_DRAWS, replicate=63)
             z, logs = _drawn(proposal)
             hessians = self._run(anchor, chunk, columns, proposal, motion, logs)[2]
             place = matched(z, normalised(logs, 1)[0], place)
@@ -156,7 +159,7 @@ class MixedLogit(Mixture):
     def _integrals(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Floats, Floats, Floats]:
         """The log of each household's integral over all the chunk's occasions, with its derivatives."""
         place, drift = self._place(theta, chunk, dynamic)
-        motion, proposal = self._motion(theta), self._proposal(chunk, place, self.draws)
+        motion, proposal = self._motion(theta), self._proposal(_keys(chunk), place, self.draws)
         values, scores, hessians = self._run(theta, chunk, dynamic, proposal, motion)
         return values, *motion.sliding(
             theta, scores, hessians, motion.drift(hessians) if drift is None else drift
@@ -183,7 +186,7 @@ class MixedLogit(Mixture):
         """(replicates, H) log-likelihoods, each under its own shift of the draws."""
         dynamic = self.design.dynamic_columns(chunk, theta)
         place = self._place(theta, chunk, dynamic)[0]
-        proposals = (self._proposal(chunk, place, self.draws, replicate) for replicate in replicates)
+        proposals = (self._proposal(_keys(chunk), place, self.draws, replicate) for replicate in replicates)
         values = np.array([self._run(theta, chunk, dynamic, each)[0] for each in proposals])
         if chunk.past:
             values[:, chunk.given > 0] -= self.defended()._values(theta, chunk.past, replicates)
@@ -266,7 +269,7 @@ class MixedLogit(Mixture):
         self, theta: Floats, chunk: Chunk, dynamic: Floats, place: Place, draws: int, replicate: int = 0
     ) -> tuple[Floats, Floats]:
         """As many draws (H, Q, R) for every household, and their posterior weights (H, R)."""
-        proposal = self._proposal(chunk, place._replace(effort=1), draws, replicate)
+        proposal = self._proposal(_keys(chunk), place._replace(effort=1), draws, replicate)
         z, logs = _drawn(proposal)
         self._run(theta, chunk, dynamic, proposal, by_draw=logs)
         return z, normalised(logs, 1)[0]
@@ -315,13 +318,22 @@ class MixedLogit(Mixture):
             [layout.thetas_at(t, evidence.traits, z[:, :, [r % z.shape[2]]]) for r, t in enumerate(thetas.T)]
         )
 
-    def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
-        def drawn(place: Place) -> tuple[Floats, Floats]:
-            # One set of draws for all, since keys made from later choices would let those affect the answer.
-            proposal = self._proposal(chunk, place, self.prediction_draws)
-            return _drawn(proposal._replace(keys=np.zeros(chunk.n_households, np.int64)))
+    def _predictions(
+        self, theta: Floats, chunk: Chunk, conditional: bool, shifts: Shifts | None = None
+    ) -> Predictions:
+        # One set of draws for all, since keys made from later choices would let those affect the answer.
+        keys = np.zeros(chunk.n_households, np.int64)
+        proposal_at = partial(self._proposal, keys, draws=self.prediction_draws)
+        return predictions(self.layout, theta, chunk, conditional, shifts, proposal_at)
 
-        return one_step_components(self.layout, theta, chunk, conditional, drawn)
+    def probabilities(self, theta: Floats, chunk: Chunk, conditional: bool) -> Floats:
+        return self._predictions(theta, chunk, conditional).p
+
+    def responses(
+        self, theta: Floats, chunk: Chunk, conditional: bool, shifts: Shifts
+    ) -> tuple[Floats, Floats]:
+        found = self._predictions(theta, chunk, conditional, shifts)
+        return found.p, found.moved
 
 
 def _ranges(chunk: Chunk, columns: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Where to put each household's draws: on its own posterior, so that few are wasted."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -43,23 +44,26 @@ def fingerprints(chunk: Chunk) -> Ints:
     return (chunk.per_household((key ^ (key >> np.uint64(29))) * mix) >> np.uint64(1)).astype(np.int64)
 
 
-def laplace(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats, first: int | None = None) -> Place:
-    """The mode of each household's posterior for z, given all its occasions or its `first` few, and the
-    covariance there."""
+def laplace(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats) -> Place:
+    """The mode of each household's posterior for z, and the covariance there."""
+    return laplace_after(layout, theta, chunk, dynamic)(np.diff(chunk.start))
+
+
+def laplace_after(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats) -> Callable[[Ints], Place]:
+    """The same, given so many (H) of each household's first occasions."""
     base, x = layout.split_utility(theta, chunk, dynamic)
-    begin, end = chunk.start[:-1], chunk.start[1:]
-    end = end if first is None else np.minimum(end, begin + first)
-    modes = np.empty((len(begin), len(layout.random)))
-    hessians = np.empty((*modes.shape, modes.shape[1]))
-    mixing = layout.mixing(theta, chunk.traits)
-    products = layout.chain.values.jets[layout.varying]
-    past = layout.past(theta, chunk)
-    posterior_modes(
-        base, np.ascontiguousarray(x.T), chunk.chosen, past, begin, end, mixing, products, modes, hessians
-    )
-    diagonal = np.einsum("hqq->hq", hessians)
-    diagonal *= 1 + 1e-9  # keeps it definite at the extreme values that a line search may try
-    return Place(modes, np.linalg.cholesky(np.linalg.inv(-hessians)))
+    x, begin, past = np.ascontiguousarray(x.T), chunk.start[:-1], layout.past(theta, chunk)
+    mixing, products = layout.mixing(theta, chunk.traits), layout.chain.values.jets[layout.varying]
+
+    def place(counts: Ints) -> Place:
+        modes = np.empty((len(begin), len(layout.random)))
+        hessians = np.empty((*modes.shape, modes.shape[1]))
+        posterior_modes(base, x, chunk.chosen, past, begin, begin + counts, mixing, products, modes, hessians)
+        diagonal = np.einsum("hqq->hq", hessians)
+        diagonal *= 1 + 1e-9  # keeps it definite at the extreme values that a line search may try
+        return Place(modes, np.linalg.cholesky(np.linalg.inv(-hessians)))
+
+    return place
 
 
 def matched(z: Floats, weights: Floats, place: Place) -> Place:

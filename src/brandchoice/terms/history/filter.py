@@ -1,6 +1,7 @@
 """The filter that terms built on past choices share."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,36 @@ from brandchoice.kernels.smoothing import smooth_choices
 from brandchoice.terms.grid import Grid
 from brandchoice.terms.span import Span
 from brandchoice.terms.survey import Survey
+
+SPARSE = 4  # levels per slot, beyond which a household is likely to meet only some
+
+
+class Met(NamedTuple):
+    """The levels that each household buys or is offered, numbered from 0 for each, so that smoothing costs
+    what is on offer and not the whole range. M, the most that any meets, stands for none."""
+
+    table: Ints  # (H, M) the level that each number stands for
+    counts: Ints  # (H)
+    bought: Ints  # (m)
+    level: Ints  # (W, n)
+
+    @classmethod
+    def of(cls, grid: Grid, bought: Ints, level: Ints, n_levels: int) -> "Met":
+        owner = np.concatenate([grid.owner, np.tile(grid.modelled(grid.owner), len(level))])
+        levels = np.concatenate([bought, level.ravel()])
+        known = levels < n_levels
+        pairs, places = np.unique((owner * n_levels + levels)[known], return_inverse=True)
+        household = pairs // n_levels
+        counts = np.bincount(household, minlength=grid.n_households)
+        number = np.arange(len(pairs)) - (np.cumsum(counts) - counts)[household]
+        table, numbers = np.zeros((len(counts), counts.max()), np.int64), np.full(len(levels), counts.max())
+        table[household, number], numbers[known] = pairs % n_levels, number[places]
+        own, offered = np.split(numbers, [len(bought)])
+        return cls(table, counts, own.astype(np.int32), offered.reshape(level.shape).astype(np.uint16))
+
+    def of_each(self, values: Floats | float) -> Floats | float:
+        """From (L), (1, L) or (H, L) to (H, M). One number stands for all."""
+        return np.take_along_axis(np.atleast_2d(values), self.table, 1) if np.ndim(values) else values
 
 
 @dataclass(frozen=True)
@@ -27,31 +58,43 @@ class Filter:
     chosen: Ints
     initial: Floats | float = 0.0  # the start is initial + γ initial_slope, per household and level
     initial_slope: Floats | float = 0.0
+    met: Met | None = None
 
     @classmethod
     def of(cls, grid: Grid, level_of: Ints | None = None) -> "Filter":
         """A weighted average of all of a household's choices, from zero."""
         level_of = np.arange(grid.n_alternatives + 1) if level_of is None else level_of
+        bought = level_of[grid.choice].astype(np.int32)
+        level = level_of.astype(np.uint16).take(grid.modelled(grid.alternative))
         return cls(
             level_of=level_of,
-            bought=level_of[grid.choice].astype(np.int32),
+            bought=bought,
             amount=(grid.choice < grid.n_alternatives).astype(np.float64),
             span=grid.span,
             anchor=grid.anchor,
             centre=np.zeros(level_of[-1]),
             damping=1.0,
-            level=level_of.astype(np.uint16).take(grid.modelled(grid.alternative)),
+            level=level,
             chosen=grid.modelled(grid.chosen),
+            met=Met.of(grid, bought, level, int(level_of[-1]))
+            if level_of[-1] > SPARSE * len(level)
+            else None,
         )
 
-    def run(self, a: float, b: float, out: Floats, favoured: bool = True) -> Floats:
-        """Fills `out` for γ in [a, b], and returns the state (H, 4, L) after the last purchase."""
-        state = np.zeros((len(self.anchor), 4, len(self.centre) + 1))
-        state[:, 0, :-1] = self.initial + a * self.initial_slope
-        state[:, 1, :-1] = self.initial_slope
+    def run(self, a: float, b: float, out: Floats, favoured: bool = True) -> None:
+        """Fills `out` for γ in [a, b]."""
+        self._smoothed(a, b, out, favoured, self.met)
+
+    def _smoothed(self, a: float, b: float, out: Floats, favoured: bool, met: Met | None) -> Floats:
+        """The state (H, 4, levels) after the last purchase."""
+        own = met.of_each if met else np.asarray
+        centre, initial, slope = np.atleast_2d(own(self.centre)), own(self.initial), own(self.initial_slope)
+        counts, bought, level = met[1:] if met else (np.array([len(self.centre)]), self.bought, self.level)
+        state = np.zeros((len(self.anchor), 4, centre.shape[1] + 1))
+        state[:, 0, :-1], state[:, 1, :-1] = initial + a * slope, slope
         smooth_choices(
-            self.bought, self.amount, *self.span, self.centre, a, b, self.damping,
-            self.level, self.chosen, favoured, state, out,
+            bought, self.amount, *self.span, centre, counts, a, b, self.damping,
+            level, self.chosen, favoured, state, out,
         )  # fmt: skip
         return state[:, :, :-1]
 
@@ -62,7 +105,7 @@ class Filter:
     def state_at(self, end: Ints, gamma: float) -> Floats:
         """(H, 4, L) the state where each household reaches the position `end`, with its derivatives."""
         unwritten = replace(self, span=Span(self.span.begin, end, end), level=self.level[:, :0].copy())
-        return unwritten.run(gamma, gamma, np.empty((3, *unwritten.level.shape)))
+        return unwritten._smoothed(gamma, gamma, np.empty((3, *unwritten.level.shape)), True, None)
 
     def centred(self) -> "Filter":
         """The same filter less what all levels have in common, which cancels out of every choice."""
@@ -76,7 +119,8 @@ class Filter:
         source = np.arange(len(self.bought)) - (lag - 1)
         exists = source >= np.repeat(self.span.begin, np.diff(self.span.end, prepend=0))
         source = np.maximum(source, 0)
-        return replace(self, bought=self.bought[source], amount=self.amount[source] * exists)
+        met = self.met and self.met._replace(bought=self.met.bought[source])
+        return replace(self, bought=self.bought[source], amount=self.amount[source] * exists, met=met)
 
     def shares(self, begin: Ints, end: Ints) -> Floats:
         """(H, L) each household's shares of its purchases begin:end, and equal shares if it has none."""
