@@ -38,6 +38,7 @@ class TripShelves(Shelves):
         columns = StageColumns(
             np.ascontiguousarray(on_each_trip(columns_on(whether, grid), grid)[:, None]),
             columns_on(amount, grid),
+            np.array(grid.alternative, order="C"),
             first,
         )
         return cls(
@@ -56,10 +57,11 @@ class TripShelves(Shelves):
     def with_newcomer(self, newcomer: Newcomer, other: Self, slot: Ints, on_sale: Bools) -> Self:
         """The usual shelf never has it, so it adds to the category's value."""
         amount = with_slot(self.columns.amount, other.columns.amount, slot)
+        brand = with_slot(self.columns.brand, other.columns.brand, slot)
         return replace(
             super().with_newcomer(newcomer, other, slot, on_sale),
             usual=newcomer.offered(self.usual, self.usual, slot, np.zeros_like(on_sale)),
-            columns=self.columns._replace(amount=amount),
+            columns=self.columns._replace(amount=amount, brand=brand),
         )
 
 
@@ -126,7 +128,7 @@ class Shoppers:
         ]
         simulator, state = cohort.start(choice, seed, shared_luck, others=others)
         offsets = Luck(seed, streams).uniform(NEEDS, 2)
-        intercepts, coefficients = [], []
+        intercepts, coefficients, brands = [], [], len(self.stages.choice.design.alternatives) + 1
         for k, (stage, belief, own) in enumerate(zip(self.stages.later, self.beliefs, later, strict=True)):
             nodes = draw_from(
                 belief.probability[households], 1 if shared_luck else own.shape[1], offsets[:, [k]]
@@ -134,8 +136,14 @@ class Shoppers:
             # A household's own trips pin its level down, so its z moves against θ.
             z = belief.z[households[:, None], nodes] + belief.drift[households] @ (own - stage.theta[:, None])
             intercepts.append(own[stage.likelihood.spread_at] * z)
-            coefficients.append(stateless_coefficients(stage.likelihood.design, own[None], 0)[0])
+            design = stage.likelihood.design
+            coefficients.append(stateless_coefficients(design, own[None], brands)[0])
+        whether, amount = coefficients
         needs = Propensities(
-            coefficients[0], coefficients[1], np.stack(intercepts, axis=1), later[1][-1].copy()
+            whether[brands:],
+            amount[brands:],
+            amount[:brands],
+            np.stack(intercepts, axis=1),
+            later[1][-1].copy(),
         )
         return TripSimulator(simulator, needs), state

@@ -39,6 +39,7 @@ class StageColumns(NamedTuple):
 
     whether: Floats  # (K, 1, n) their features that need no memory
     amount: Floats  # (K', W, n)
+    brand: Ints  # (W, n) whose constant each slot has in the amount
     first_of_amount: int  # the filters after the utility's are whether's, and from this one on the amount's
 
 
@@ -47,6 +48,7 @@ class Propensities(NamedTuple):
 
     whether: Floats  # (K, R)
     amount: Floats  # (K', R)
+    brand: Floats  # (J + 1, R) the amount's constants
     intercept: Floats  # (H, 2, R) each household's, in the two stages
     a: Floats  # (R) one over the dispersion
 
@@ -203,8 +205,9 @@ def advance_trips(
             weight, period = offers.weight[i], offers.period[i]
             for j in range(slots):
                 if alternative[j, i] < slots:
+                    brand = stages.brand[j, i]
                     for r in range(lanes):
-                        eta[r] = needs.intercept[h, 1, r]
+                        eta[r] = needs.intercept[h, 1, r] + needs.brand[brand, r]
                     _linear(
                         stages.amount,
                         needs.amount,

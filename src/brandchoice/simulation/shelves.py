@@ -28,7 +28,8 @@ def remembered_in(design: Design) -> list[Remembered]:
 
 
 def stateless_in(design: Design) -> list[Feature]:
-    return [f for f in design.features if not (f.history and f.history.remembers)]
+    """Brands' constants are left out, since a column for each would grow as the square of their number."""
+    return [f for f in design.features if f.brand is None and not (f.history and f.history.remembers)]
 
 
 def columns_on(

@@ -161,6 +161,10 @@ def stateless_coefficients(design: Design, own: Floats, n_constants: int) -> Flo
         own[:, : len(design.with_constant)],
         own[:, positions],
     )
+    for feature in (each for each in design.features if each.brand is not None):
+        coef[:, design.alternatives.index(str(feature.brand))] = own[
+            :, design.parameters.position[feature.name]
+        ]
     return coef
 
 

@@ -13,7 +13,7 @@ from brandchoice.terms.expansion import Formula, Term, check_size
 from brandchoice.terms.formula.expressions import Expression
 from brandchoice.terms.grid import Grid, nothing_to_model
 from brandchoice.terms.history.term import HistoryTerm
-from brandchoice.terms.parameters import Parameter
+from brandchoice.terms.parameters import CONSTANTS, Parameter
 from brandchoice.terms.survey import Needs, Survey
 
 LARGEST_VALUE = 1e100  # squares of anything larger overflow
@@ -41,6 +41,11 @@ class Feature:
             free=not self.spare,
             spare=self.spare,
         )
+
+    @property
+    def brand(self) -> str | None:
+        """Whose constant it is, in a design that has constants as features."""
+        return self.factors[0][1] if self.term == CONSTANTS and self.factors else None
 
     @property
     def columns(self) -> set[str]:

@@ -259,11 +259,21 @@ class MixedLogit(Mixture):
         z, weights = self._posterior_draws(theta, chunk, 4 * USUAL_DRAWS)
         return self.layout.thetas_at(theta, chunk.traits, z), weights
 
+    def _posterior_place(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> Place:
+        place = laplace(self.layout, theta, chunk, dynamic)
+        return matched(*self._weighted(theta, chunk, dynamic, place, USUAL_DRAWS, replicate=63), place)
+
     def _posterior_draws(self, theta: Floats, chunk: Chunk, draws: int) -> tuple[Floats, Floats]:
         dynamic = self.design.dynamic_columns(chunk, theta)
-        place = laplace(self.layout, theta, chunk, dynamic)
-        place = matched(*self._weighted(theta, chunk, dynamic, place, USUAL_DRAWS, replicate=63), place)
-        return self._weighted(theta, chunk, dynamic, place, draws)
+        return self._weighted(theta, chunk, dynamic, self._posterior_place(theta, chunk, dynamic), draws)
+
+    def _drifting_draws(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats, Floats]:
+        """A few posterior draws with their weights, and (H, Q, P) how their mean moves with θ."""
+        dynamic = self.design.dynamic_columns(chunk, theta)
+        proposal = self._proposal(_keys(chunk), self._posterior_place(theta, chunk, dynamic), LANES)
+        z, logs = _drawn(proposal)
+        hessians = self._run(theta, chunk, dynamic, proposal, Motion(self.layout, []), logs)[2]
+        return z, normalised(logs, 1)[0], hessians[:, len(theta) :, : len(theta)]
 
     def _weighted(
         self, theta: Floats, chunk: Chunk, dynamic: Floats, place: Place, draws: int, replicate: int = 0
@@ -298,22 +308,19 @@ class MixedLogit(Mixture):
         same = (thetas == thetas[:, :1]).all()
         z = luck.normal(TASTES, len(layout.random), thetas.shape[1] if same else 1)
         if past is not None:
-            drawn, weights = (
-                each[evidence.rows] for each in self._posterior_draws(centre, past, USUAL_DRAWS)
+            found = (
+                self._posterior_draws(centre, past, USUAL_DRAWS)
+                if same
+                else self._drifting_draws(centre, past)
             )
+            drawn, weights, *drift = (each[evidence.rows] for each in found)
             picked = draw_from(weights, z.shape[2], luck.uniform(POSTERIOR)[known])
             z[known] = np.take_along_axis(drawn, picked[:, None], axis=2)
         if same:
             return layout.thetas_at(centre, evidence.traits, z)
         if past is not None:  # a household's own choices pin its coefficients down, so its z moves against θ
-            modes = np.dstack(
-                [
-                    laplace(layout, t, past, self.design.dynamic_columns(past, t)).centre
-                    for t in (centre, *thetas.T)
-                ]
-            )
             z = np.tile(z, thetas.shape[1])
-            z[known] += (modes[:, :, 1:] - modes[:, :, :1])[evidence.rows]
+            z[known] += drift[0] @ (thetas - centre[:, None])
         return np.dstack(
             [layout.thetas_at(t, evidence.traits, z[:, :, [r % z.shape[2]]]) for r, t in enumerate(thetas.T)]
         )
