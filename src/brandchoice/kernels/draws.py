@@ -22,6 +22,9 @@ POINT_BITS = 30
 # Logistic tails are heavier than any posterior's, which bounds the weights and sends the integrand
 # smoothly to zero at the edge of the unit cube, where Sobol points gain most.
 LOGISTIC_SCALE = 0.62
+# But what such tails waste in each dimension multiplies. So on a well-known posterior, t becomes
+# t (TAIL + (1 - TAIL) / √(1 + TAPER t²)), whose body is nearly normal and whose tails are still exponential.
+TAPERED_SCALE, TAIL, TAPER = 0.645, 0.6, 0.09
 
 
 class Mixing(NamedTuple):
@@ -35,7 +38,7 @@ class Mixing(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """Importance sampling for z ~ N(0, I): z = centre + root t, with t logistic."""
+    """Importance sampling for z ~ N(0, I): z = centre + root t, with t logistic or tapered."""
 
     points: Ints  # (Q, R) scrambled Sobol points
     counts: Ints  # (H) how many of them each household takes
@@ -49,6 +52,7 @@ class Proposal(NamedTuple):
     # Every draw then moves to stretch z + shift, which is how draws follow θ.
     stretch: Floats  # (Q, Q) lower triangular
     shift: Floats  # (H, Q)
+    tapered: bool  # never with defensive points
 
 
 @kernel
@@ -58,17 +62,19 @@ def propose(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Float
     stream = random_bits(random_bits(proposal.seed, 0), proposal.keys[h])
     at = uint64(block * LANES)
     constant = -log(float(proposal.counts[h]))
+    scale, taper = (TAPERED_SCALE, TAPER) if proposal.tapered else (LOGISTIC_SCALE, 0.0)
     for q in range(dimensions):
-        constant += log(root[h, q, q] * LOGISTIC_SCALE / math.sqrt(2 * math.pi))
+        constant += log(root[h, q, q] * scale / math.sqrt(2 * math.pi))
     for r in range(LANES):
         log_weight[r] = constant
     for q in range(dimensions):
         shift = np.int32(random_bits(stream, q) >> uint64(64 - POINT_BITS))
         for r in range(uint64(LANES)):
             u = ((points[q, at + r] ^ shift) + 0.5) * 2.0**-POINT_BITS
-            below, above = log(u), log(1.0 - u)
-            z[q, r] = LOGISTIC_SCALE * (below - above)
-            log_weight[r] -= below + above
+            t = log(u / (1.0 - u))
+            kept = 1.0 / math.sqrt(1.0 + taper * t * t)
+            z[q, r] = scale * t * (TAIL + (1.0 - TAIL) * kept)
+            log_weight[r] += log((TAIL + (1.0 - TAIL) * kept * kept * kept) / (u * (1.0 - u)))
     _move(root[h], proposal.centre[h], z)
     if proposal.defensive > 0.0:
         _defend(proposal, h, block, z, log_weight)

@@ -1,6 +1,7 @@
 """The mixed logit's search: rough climbs with few draws, then more draws at each distinct end."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -22,10 +23,9 @@ def mixed_peaks(
     problem: Problem, likelihood: MixedLogit, starts: list[Floats], varying_gamma: int
 ) -> list[Peak]:
     """Best first. The first `varying_gamma` starts differ mainly in γ."""
-    peaks = [
-        _sharpen(problem, likelihood, peak)
-        for peak in _rough_peaks(problem, likelihood, starts, varying_gamma)
-    ]
+    peaks: list[Peak] = []
+    for rough in sorted(_rough_peaks(problem, likelihood, starts, varying_gamma), key=lambda p: -p.height):
+        peaks += filter(None, [_sharpen(problem, likelihood, rough, peaks)])
     return _merged(sorted(peaks, key=lambda peak: -peak.height), problem.tally.mean_weight)
 
 
@@ -83,18 +83,28 @@ def _with_history_of(likelihood: MixedLogit, start: Floats, first_start: Floats,
     return np.where(likelihood.parameters.free, theta, found)
 
 
-def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak) -> Peak:
-    """Fixes the draws at a rough optimum, adds draws until the error is small, and climbs to the top."""
+def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak, known: list[Peak]) -> Peak | None:
+    """Fixes the draws at a rough optimum, adds draws until the error is small, and climbs to the top.
+    If that is one of those `known`, it gets the hits instead."""
     tally, point, theta = problem.tally, peak.point, peak.point.theta
     unit = tally.mean_weight
     # What matters to the estimates is the error per household, so a very large panel may have more in all.
     aim = SIMULATION_ERROR * unit * max(1.0, math.sqrt(tally.households / 2000))
     draws = min(power_of_two(likelihood.asked_draws or FIRST_DRAWS), FIRST_DRAWS)
+    rate = float(np.clip(1 + len(likelihood.layout.random) / 16, 1.2, 1.8))  # Sobol points gain less in many
+
+    def reached(point: Point) -> Peak | None:
+        top = likelihood.layout.with_positive_spreads(point.theta)
+        return next((each for each in known if _near(top, each, unit)), None)
+
     for last_round in [False] * (MOST_ROUNDS - 1) + [True]:
         problem.progress.show(f"Refining with {draws:,} draws")
         fine = likelihood.using(draws, theta)
         room = _room(problem, likelihood, point)
-        point = problem.solve(_polish(problem, fine, theta, room))
+        point = problem.solve(_polish(problem, fine, theta, room, reached))
+        if same := reached(point):
+            same.hits += peak.hits
+            return None
         found = Peak(point, peak.hits, fine, {"draws": draws})
         anchor, theta = theta, likelihood.layout.with_positive_spreads(point.theta)
         if not last_round and point.status != "runaway":
@@ -113,11 +123,16 @@ def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak) -> Peak:
         if last_round or point.status == "runaway" or draws == MOST_AUTOMATIC_DRAWS:
             found.details["missed_aim"] = aim
             break
-        if error > 3 * aim and not likelihood.defensive:  # some posteriors are far from normal
+        if not likelihood.defensive and error > 3 * aim and _gains_by_defence(problem, fine, theta, error):
             likelihood = likelihood.defended()
         else:
-            draws = min(MOST_AUTOMATIC_DRAWS, power_of_two(draws * min(8.0, (error / aim) ** 1.2)))
+            draws = min(MOST_AUTOMATIC_DRAWS, power_of_two(draws * min(8.0, (error / aim) ** rate)))
     return found
+
+
+def _gains_by_defence(problem: Problem, likelihood: MixedLogit, theta: Floats, error: float) -> bool:
+    """It does where some posteriors are far from normal, but not where the dimensions are just many."""
+    return _afresh(problem, likelihood.defended(), theta)[1] < 0.8 * error
 
 
 def _room(problem: Problem, likelihood: MixedLogit, point: Point) -> Floats:
@@ -130,15 +145,21 @@ def _room(problem: Problem, likelihood: MixedLogit, point: Point) -> Floats:
     return np.where(np.isfinite(parameters.upper), np.inf, room)
 
 
-def _polish(problem: Problem, likelihood: MixedLogit, theta: Floats, room: Floats) -> Job[Point]:
-    """Climbs to the top. Spreads that vanish on the way are set to 0, and held there."""
+def _polish(
+    problem: Problem, likelihood: MixedLogit, theta: Floats, room: Floats, reached: Callable[[Point], object]
+) -> Job[Point]:
+    """Climbs to the top, or until a known one is `reached`. Spreads that vanish are set to 0 and held."""
     unit, free = problem.tally.mean_weight, likelihood.parameters.free
     least, most = theta - room, theta + room
     while True:
 
         def done(point: Point, free: Bools = free) -> bool:
             near = point.exact and point.rise < 1e-3 * unit and point.reach < 1
-            return near or (point.rise < 1e-3 * unit and bool(vanished(likelihood, point, unit)[free].any()))
+            return (
+                near
+                or bool(reached(point))
+                or (point.rise < 1e-3 * unit and bool(vanished(likelihood, point, unit)[free].any()))
+            )
 
         lower, upper = problem.bounds(theta, free)
         lower, upper = (

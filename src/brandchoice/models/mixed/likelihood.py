@@ -94,9 +94,8 @@ class MixedLogit(Mixture):
         moved = place.moved or (np.eye(len(points)), np.zeros(place.centre.shape))
         centre, root, stretch, shift = map(np.ascontiguousarray, (place.centre, place.root, *moved))
         stream = (self.seed * 64 + replicate) % 2**63
-        return Proposal(
-            points, counts, stream, keys, centre, root, DEFENSIVE * self.defensive, stretch, shift
-        )
+        wide, tapered = DEFENSIVE * self.defensive, place.matched and not self.defensive
+        return Proposal(points, counts, stream, keys, centre, root, wide, stretch, shift, tapered)
 
     def _place(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Place, Floats | None]:
         """Where each household's draws go and, with an anchor, how they drift with θ."""

@@ -20,6 +20,7 @@ class Place(NamedTuple):
     root: Floats  # (H, Q, Q) of the covariance
     effort: Ints | int = 1  # (H) what each household's number of draws is multiplied by
     moved: tuple[Floats, Floats] | None = None  # a stretch and a shift, as in `Proposal`
+    matched: bool = False  # to the posterior's moments, and not just to its mode
 
 
 @lru_cache(maxsize=8)
@@ -69,15 +70,15 @@ def laplace_after(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats) 
 def matched(z: Floats, weights: Floats, place: Place) -> Place:
     """The mean and a covariance root of weighted draws (H, Q, R), which suit a skewed posterior better
     than its mode does. Where few draws carry the weight, they stay near `place`."""
-    centre, root = place.centre, place.root
-    effective = 1 / (weights * weights).sum(axis=1)
-    trust = (effective / (effective + 2 * z.shape[1] + 4))[:, None]
-    mean = trust * (z @ weights[:, :, None])[:, :, 0] + (1 - trust) * centre
-    apart = z - mean[:, :, None]
-    covariance = trust[:, None] * ((apart * weights[:, None]) @ apart.mT) + (1 - trust[:, None]) * (
-        root @ root.mT
-    )
-    return place._replace(centre=mean, root=np.linalg.cholesky(covariance))
+    count, effective = z.shape[1], 1 / (weights * weights).sum(axis=1)[:, None]
+    trust = effective / (effective + min(2 * count + 4, 12))
+    mean = trust * (z @ weights[:, :, None])[:, :, 0] + (1 - trust) * place.centre
+    apart = np.linalg.inv(place.root) @ (z - mean[:, :, None])
+    seen = (apart * weights[:, None]) @ apart.mT
+    # Correlations are many, so their noise adds up to more than they are worth, unless draws are plenty.
+    relative = seen * (effective / (effective + max(count**3 / 4, 12)))[:, None]
+    np.einsum("hqq->hq", relative)[:] = trust * np.einsum("hqq->hq", seen) + 1 - trust
+    return place._replace(centre=mean, root=place.root @ np.linalg.cholesky(relative), matched=True)
 
 
 def effort(weights: Floats) -> Ints:
