@@ -12,7 +12,7 @@ from brandchoice.arrays import Floats
 from brandchoice.demand.estimate import Stage, Stages
 from brandchoice.demand.stages import buyers_in
 from brandchoice.demand.trips import Purchases, in_parts, part_of
-from brandchoice.estimation.covariance import Scores, covariance
+from brandchoice.estimation.covariance import Scores, covariance, firmed
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.optimality import flat_directions
 from brandchoice.execution.households import Households
@@ -44,6 +44,8 @@ def stacked_covariance(
     first = np.ix_(*[np.flatnonzero(moving[:count])] * 2)
     if flat_directions(slopes[first]).any():  # simulation noise, at the edge of what the choices can tell
         slopes[first] = -np.linalg.pinv(maximum.theta_vcov[first])
+    own, pressed = np.s_[:count, :count], choice.likelihood.parameters.on_bound(maximum.theta)
+    slopes[own] = firmed(slopes[own], total.scores.meat[own], moving[:count], pressed)
     scores = total.scores if choice.errors != "classical" else replace(total.scores, products=-slopes)
     slopes = slopes.copy()
     slopes[count:, :count] = _slopes_by_choice(trips, roll, choice, stages)

@@ -65,6 +65,24 @@ class Scored:
         return Scored(self.sums + other.sums, self.scores + other.scores)
 
 
+def firmed(hessian: Floats, meat: Floats, moving: Bools, pressed: Bools) -> Floats:
+    """The Hessian, with the profile of each `pressed` parameter curving at least as much as its scores imply.
+
+    Against a bound the profile still slopes, so it may be all but straight, and its inverse would then blow
+    up every error.
+    """
+    hessian, block = hessian.copy(), np.ix_(moving, moving)
+    for at in np.flatnonzero(pressed[moving]):
+        curvature, spread = -hessian[block], meat[block]
+        ridge = np.linalg.solve(curvature, np.eye(len(curvature))[at])
+        ridge /= ridge[at]
+        # Weights and clustering scale the scores' products, which the other parameters show.
+        scale = np.median(np.diag(spread) / np.diag(curvature))
+        place = np.flatnonzero(moving)[at]
+        hessian[place, place] -= max(0.0, ridge @ (spread / scale - curvature) @ ridge)
+    return hessian
+
+
 def covariance(slopes: Floats, scores: Scores, moving: Bools, errors: str) -> Floats:
     """`slopes` are the derivatives of the summed scores by θ: a Hessian or, in stages, each stage's below the
     slopes by earlier stages' parameters. Those that aren't `moving` are taken as known."""

@@ -13,7 +13,7 @@ from brandchoice.display.records import plain
 from brandchoice.display.result import Block, Result
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.checks import check_finite, flat_among, running_away
-from brandchoice.estimation.covariance import Scored, covariance
+from brandchoice.estimation.covariance import Scored, covariance, firmed
 from brandchoice.estimation.optimality import classify
 from brandchoice.estimation.optimiser import Job, Problem
 from brandchoice.estimation.search.peaks import Peak
@@ -122,7 +122,8 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
             )
     doubtful = moving | (checked & parameters.nuisances)  # a nuisance's bounds say nothing about the truth
     moving = moving if flat_among(parameters, evaluation.hessian, doubtful) else doubtful
-    vcov = covariance(evaluation.hessian, total.scores, moving, errors)
+    hessian = firmed(evaluation.hessian, total.scores.meat, moving, parameters.on_bound(theta))
+    vcov = covariance(hessian, total.scores, moving, errors)
     escaping = tuple(compress(parameters.names, unbounded))
     value = evaluation.value if peak.value is None else peak.value
     return Maximum.of(likelihood, Summit(value, peak.hits, theta.copy(), vcov, escaping, peak.details, {}))
