@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.optimize import LinearConstraint, milp
+from highspy import Highs, HighsVarType, kSolutionStatusFeasible
 from scipy.sparse import csr_array
 
 from brandchoice.arrays import Bools, Floats
@@ -36,14 +36,19 @@ class Rules:
 
     def _solved(self, values: Floats, names: Iterable[str] | None = None) -> Floats | None:
         weights, limits = self.matrix(names)
-        found = milp(
-            -values,
-            constraints=LinearConstraint(csr_array(weights), ub=limits) if len(limits) else (),
-            integrality=int(self.whole),
-            bounds=(0, 1 if self.whole else np.inf),
-            options={"mip_rel_gap": 0.01, "node_limit": MOST_NODES} if values.any() else {},
-        )
-        return found.x
+        solver, rows, columns = Highs(), csr_array(weights), np.arange(self.count, dtype=np.int32)
+        solver.silent()
+        solver.addVars(self.count, np.zeros(self.count), np.full(self.count, 1.0 if self.whole else np.inf))
+        solver.changeColsCost(self.count, columns, -values)
+        solver.addRows(len(limits), limits - np.inf, limits, rows.nnz, rows.indptr, rows.indices, rows.data)
+        if self.whole:
+            solver.changeColsIntegrality(self.count, columns, np.full(self.count, HighsVarType.kInteger))
+        if values.any():
+            solver.setOptionValue("mip_rel_gap", 0.01)
+            solver.setOptionValue("mip_max_nodes", MOST_NODES)
+        solver.run()
+        feasible = solver.getInfo().primal_solution_status == kSolutionStatusFeasible
+        return np.array(solver.getSolution().col_value) if feasible else None
 
     def best(self, values: Floats) -> Bools | None:
         """The options with about the highest sum of `values`, if that is quickly found."""

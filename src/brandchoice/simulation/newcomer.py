@@ -69,6 +69,6 @@ class Newcomer:
         )
 
 
-def with_slot(values: Floats, other: Floats, slot: Ints) -> Floats:
+def with_slot(values: np.ndarray, other: np.ndarray, slot: Ints) -> np.ndarray:
     """(..., W + 1, n), whose last slot is each occasion's `slot` of the other values."""
     return np.concatenate([values, other[..., None, slot, np.arange(len(slot))]], axis=-2)
