@@ -6,12 +6,8 @@ import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from brandchoice.errors import BrandChoiceError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 CGROUP = Path("/sys/fs/cgroup")
 _forked_with_polars = False
@@ -43,7 +39,7 @@ def memory_limit() -> float:
     return float(min(limit for limit in limits if limit > 0))
 
 
-def within_memory(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def within_memory[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For what the checks before allocating don't foresee."""
 
     @wraps(function)

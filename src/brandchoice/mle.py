@@ -75,7 +75,7 @@ class _Function:
         try:
             with np.errstate(all="ignore"):
                 value = self.sign * float(self.function(self.as_given(x)))
-        except (OverflowError, ZeroDivisionError):
+        except OverflowError, ZeroDivisionError:
             return -np.inf
         return -np.inf if np.isnan(value) else value
 

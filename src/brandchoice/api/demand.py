@@ -30,9 +30,7 @@ from brandchoice.planning.ranges import best_range, delistings
 from brandchoice.planning.rivals import equilibrium, replies
 from brandchoice.reading.groups import Data
 from brandchoice.report.demand_summary import demand_blocks, demand_record
-
-if TYPE_CHECKING:
-    from brandchoice.report import demand_page
+lazy from brandchoice.report import demand_page
 
 RANDOM_CONSTANTS = Mixed({"const": "normal"})
 
@@ -48,7 +46,7 @@ class Demand(DemandEstimate, Result):
     choice: Fit
 
     @classmethod
-    def _of(cls, estimate: DemandEstimate) -> "Demand":
+    def _of(cls, estimate: DemandEstimate) -> Demand:
         known = cls(**{each.name: getattr(estimate, each.name) for each in fields(cls)})
         return replace(known, choice=Fit._of(estimate.choice))
 

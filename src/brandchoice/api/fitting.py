@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -16,9 +16,8 @@ from brandchoice.files import PathLike, read_text
 from brandchoice.models.model import Model
 from brandchoice.options import flag
 from brandchoice.reading.groups import Data
-
-if TYPE_CHECKING:
-    from brandchoice.api.demand import Demand
+lazy from brandchoice.api.demand import Demand
+lazy from brandchoice.demand.saved.storage import demand_in
 
 
 def fit(
@@ -67,7 +66,7 @@ class _Format(msgspec.Struct):
     format: str
 
 
-def load(path: PathLike) -> "Fit | Demand":
+def load(path: PathLike) -> Fit | Demand:
     """Opens a fit or a demand model that was saved by this or any earlier release. Nothing in it is run as
     code.
 
@@ -82,9 +81,6 @@ def load(path: PathLike) -> "Fit | Demand":
     try:
         if msgspec.json.decode(text, type=_Format).format != "brandchoice demand":
             return Fit._of(estimate_in(text, inputs))
-        from brandchoice.api.demand import Demand
-        from brandchoice.demand.saved.storage import demand_in
-
         return Demand._of(demand_in(text, inputs))
     except (ValueError, RecursionError) as error:
         raise BrandChoiceError(f"Can't open {path} as a saved fit: {error}") from error

@@ -4,6 +4,8 @@ from dataclasses import fields
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+lazy from matplotlib.figure import Figure
+
 from brandchoice.display.encoding import printable
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.saved.storage import save_estimate
@@ -12,17 +14,16 @@ from brandchoice.files import PathLike
 from brandchoice.reading.groups import Data
 from brandchoice.report.comparison import maketables_coefficients, maketables_statistic
 from brandchoice.report.summary import fit_record, summary
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from brandchoice.decisions import elasticities as responses
-    from brandchoice.decisions import launch as launches
-    from brandchoice.decisions import prices, scenarios
-    from brandchoice.decisions import switching as switches
-    from brandchoice.prediction import posterior as posteriors
-    from brandchoice.prediction import probabilities, validation, willingness
-    from brandchoice.report import page
+lazy from brandchoice.decisions import elasticities as responses
+lazy from brandchoice.decisions import launch as launches
+lazy from brandchoice.decisions import prices, scenarios
+lazy from brandchoice.decisions import switching as switches
+lazy from brandchoice.decisions.tastes import refit_with_tastes
+lazy from brandchoice.prediction import posterior as posteriors
+lazy from brandchoice.prediction import probabilities, validation, willingness
+lazy from brandchoice.report import page
+lazy from brandchoice.report.page import fit_html
+lazy from brandchoice.report.profile_plot import plot_profile
 
 
 class Imported:
@@ -46,7 +47,7 @@ class Fit(Estimate):
     """
 
     @classmethod
-    def _of(cls, estimate: Estimate) -> "Fit":
+    def _of(cls, estimate: Estimate) -> Fit:
         return (
             estimate
             if isinstance(estimate, Fit)
@@ -84,7 +85,7 @@ class Fit(Estimate):
 
     def with_tastes(
         self, panel: Data | None = None, *, threads: int | None = None, client: Any = None
-    ) -> "Fit":
+    ) -> Fit:
         """The fit that decisions rest on: this one if it tells habit from taste, or else its refit with
         random brand constants, which is made once and kept.
 
@@ -96,14 +97,12 @@ class Fit(Estimate):
         Example:
             >>> fit.with_tastes().coef["loyalty"]
         """
-        from brandchoice.decisions.tastes import refit_with_tastes
-
         found = Fit._of(refit_with_tastes(self, panel, Workers(threads, client)))
         if found is not self:
             self.refit.fit = found
         return found
 
-    def plot_profile(self, path: PathLike | None = None) -> "Figure":
+    def plot_profile(self, path: PathLike | None = None) -> Figure:
         """Draws the best log-likelihood at each γ, with the maxima and the bound.
 
         Args:
@@ -112,8 +111,6 @@ class Fit(Estimate):
         Example:
             >>> fit.plot_profile("profile.png")
         """
-        from brandchoice.report.profile_plot import plot_profile
-
         return plot_profile(self, path)
 
     def save(self, path: PathLike) -> None:
@@ -139,8 +136,6 @@ class Fit(Estimate):
         return printable(summary(self))
 
     def _repr_html_(self) -> str:
-        from brandchoice.report.page import fit_html
-
         return fit_html(self)
 
     @property

@@ -22,21 +22,21 @@ class Roll:
     used: Ints  # its history too
 
     @classmethod
-    def of(cls, sample: Sample) -> "Roll":
+    def of(cls, sample: Sample) -> Roll:
         return cls(sample.streams, sample.span.n_modelled, sample.span.n_used)
 
-    def __add__(self, other: "Roll") -> "Roll":
-        return Roll(*map(np.append, vars(self).values(), vars(other).values()))
+    def __add__(self, other: Roll) -> Roll:
+        return Roll(*map(np.append, vars(self).values(), vars(other).values(), strict=True))
 
     def __len__(self) -> int:
         return len(self.streams)
 
-    def lot(self, count: int, seed: int = 0) -> "Lot":
+    def lot(self, count: int, seed: int = 0) -> Lot:
         """Of this many households, or of them all."""
         tickets = np.append(np.sort(_tickets(self.streams, seed)), np.iinfo(np.int64).max)
         return Lot(seed, int(tickets[min(count, len(self))]), min(count, len(self)))
 
-    def lot_with(self, amounts: Ints, total: int, fewest: int, seed: int = 0) -> "Lot":
+    def lot_with(self, amounts: Ints, total: int, fewest: int, seed: int = 0) -> Lot:
         """Of enough households for their `amounts` to reach the total."""
         reached = np.cumsum(amounts[np.argsort(_tickets(self.streams, seed))])
         return self.lot(max(fewest, int(np.searchsorted(reached, total)) + 1), seed)
@@ -69,7 +69,7 @@ class Census:
     clock: Clock
 
     @classmethod
-    def of(cls, footprint: Footprint | None, columns: Sequence[str], setting: Setting) -> "Census":
+    def of(cls, footprint: Footprint | None, columns: Sequence[str], setting: Setting) -> Census:
         own, cold = setting.own, 0
         if footprint:
             cold = int(
@@ -84,6 +84,6 @@ class Census:
         text_ids = int(own.households.dtype == pl.String)
         return cls(Roll.of(setting.sample), *counts, cold, text_ids, own.variable_names, clock_of(own))
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         added = ("roll", "occasions", "offers", "with_history", "recognised", "cold", "text_ids")
         return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in added})

@@ -17,7 +17,7 @@ class Lens:
     likelihood: Likelihood
     conditional: bool  # a mixture learns about each household from its earlier purchases
 
-    def scene(self, grid: Grid) -> "Scene":
+    def scene(self, grid: Grid) -> Scene:
         """A mixture that learns needs the earlier purchases packed too."""
         whole = self.likelihood.with_past(grid) if self.conditional else grid
         wanted = slice(None) if whole is grid else np.flatnonzero(whole.scored)

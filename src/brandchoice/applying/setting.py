@@ -29,7 +29,7 @@ class Setting:
     recognised: int = 0  # households that the history has, whether or not it comes before
 
     @classmethod
-    def of(cls, fit: Estimate, extra: Sequence[str], own: Panel, past: Panel | None) -> "Setting":
+    def of(cls, fit: Estimate, extra: Sequence[str], own: Panel, past: Panel | None) -> Setting:
         """With whatever in `past` comes before each household's own purchases. `extra` are columns to keep
         beside the model's."""
         own = coded(fit, own)
@@ -47,7 +47,7 @@ class Setting:
     @classmethod
     def ahead(
         cls, fit: Estimate, extra: Sequence[str], shelves: Panel, own: Panel | None, past: Panel | None
-    ) -> "Setting":
+    ) -> Setting:
         """Occasions to come after all the purchases in `own`, whatever their times and numbers."""
         future = cls.of(fit, extra, replace(shelves, choice=None), None)
         if own is None:
@@ -66,7 +66,7 @@ class Setting:
         source: Index,
         lengths: Index,
         skipped: Ints,
-    ) -> "Setting":
+    ) -> Setting:
         recognised = int((source >= 0).sum())
         if not lengths.any():
             return replace(self, recognised=recognised)
@@ -86,7 +86,7 @@ class Setting:
         """(H) what turns a position in the sample into one in `own`."""
         return self.own.household_start[:-1] - self.sample.span.begin - self.earlier
 
-    def grids(self, offers_each: int) -> Iterator["Piece"]:
+    def grids(self, offers_each: int) -> Iterator[Piece]:
         to_own = self.to_own
         return (
             Piece(self, grid, grid.extent.shifted(to_own[grid.households]))

@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Literal
 
+import brandchoice as bc
 from brandchoice.cli.options import Columns, Data, Json, Pairs, numbers
 from brandchoice.cli.output import check_outputs, show
 from brandchoice.errors import BrandChoiceError
+lazy from brandchoice.data.overview import overview
+lazy from brandchoice.report.export import write_table
 
 
 def check(data: Data, /, *, columns: Columns = Columns(), json: Json = False) -> None:
     """Show what was read from a file, and anything odd in it."""
-    from brandchoice.data.overview import overview
-
     show(overview(columns.read(data)), json)
 
 
@@ -66,11 +67,8 @@ def simulate(
     seed
         The seed.
     """
-    from brandchoice.report.export import write_table
-    from brandchoice.simulation.synthetic import simulate
-
     check_outputs((), out)
-    panel = simulate(
+    panel = bc.simulate(
         process, households=households, purchases=purchases, brands=brands, loyalty=loyalty, gamma=gamma,
         repeat=repeat, tastes=tastes, marketing=numbers("--marketing", marketing) or None, weeks=weeks,
         stockpiling=stockpiling, drift=drift, seed=seed,
@@ -95,10 +93,8 @@ def draft(data: Path, category: str | None = None, /, *, out: Path | None = None
     out
         A new .toml file for the recipe. Without it, the recipe is printed.
     """
-    from brandchoice.reading.receipts.drafting import draft
-
     check_outputs([], out)
-    proposal = draft(data, category)
+    proposal = bc.draft(data, category)
     if out:
         proposal.save(out)
     text = (
@@ -121,11 +117,9 @@ def prepare(recipe: Path, /, *, out: Path, data: Path | None = None, json: Json 
     data
         The folder of the tables. The recipe's own by default.
     """
-    from brandchoice.reading.receipts.preparing import prepare
-
     if out.suffix.lower() != ".parquet":
         raise BrandChoiceError(f"A panel is a Parquet file, so end {out} in .parquet.")
     check_outputs([recipe], out)
-    panel = prepare(recipe, data)
+    panel = bc.prepare(recipe, data)
     panel.save(out)
     show(panel.audit if json else [panel.audit, f"Wrote {out}: {', '.join(panel.alternatives)}."], json)

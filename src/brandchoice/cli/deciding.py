@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
+lazy import polars as pl
 
 import brandchoice as bc
 from brandchoice.cli.options import (
@@ -28,13 +29,9 @@ from brandchoice.cli.options import (
 )
 from brandchoice.cli.output import check_outputs, show
 from brandchoice.errors import BrandChoiceError
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from brandchoice.api.demand import Demand
-    from brandchoice.api.result import Fit
-    from brandchoice.decisions.changes import Change
+lazy from brandchoice.api.demand import Demand
+lazy from brandchoice.api.result import Fit
+lazy from brandchoice.decisions.changes import Change
 
 Costs = Annotated[
     list[str] | None,
@@ -76,7 +73,7 @@ class Future:
     "The seed of the simulation."
     tastes: Tastes = True
 
-    def given(self, model: "Fit | Demand", columns: Columns, work: Work, saved: Path) -> dict[str, Any]:
+    def given(self, model: Fit | Demand, columns: Columns, work: Work, saved: Path) -> dict[str, Any]:
         options = {name: value for name, value in vars(self).items() if value is not None}
         if not isinstance(model, bc.Fit):
             options |= {"prices": numbers("--regular", self.regular) or None}
@@ -94,7 +91,7 @@ class Outputs:
     out: Table = None
     json: Json = False
 
-    def show(self, result: Any, table: "pl.DataFrame") -> None:
+    def show(self, result: Any, table: pl.DataFrame) -> None:
         show(result, self.json)
         if self.out:
             bc.write_table(table, self.out)
@@ -112,7 +109,7 @@ def opened(
     work: Work,
     outputs: Outputs,
     *inputs: Path | None,
-) -> Iterator[tuple["Fit | Demand", dict[str, Any]]]:
+) -> Iterator[tuple[Fit | Demand, dict[str, Any]]]:
     """The model, and the arguments that all its simulations take. `inputs` are other files to be read."""
     model, panel = columns.open_either(saved, data, work)
     options = future.given(model, columns, work, saved)
@@ -129,7 +126,7 @@ def costs_of(given: list[str] | None) -> Any:
     return numbers("--cost", given) or None
 
 
-def brands_of(option: str, given: list[str] | None, model: "Fit | Demand") -> Any:
+def brands_of(option: str, given: list[str] | None, model: Fit | Demand) -> Any:
     """Names, or attributes with their levels."""
     by_attribute = given and all("=" in each and each not in model.alternatives for each in given)
     return pairs(option, given) if by_attribute else given
@@ -142,14 +139,12 @@ def limits_of(option: str, given: list[str] | None) -> dict[str, Any]:
     }
 
 
-def changes_of(texts: list[str], where: list[str] | None) -> list["Change"]:
+def changes_of(texts: list[str], where: list[str] | None) -> list[Change]:
     limits = {name: listed(values) for name, values in pairs("--where", where).items()}
     return [_change(limits, each) for each in texts]
 
 
-def _change(where: dict[str, list[str]], text: str) -> "Change":
-    from brandchoice.decisions.changes import Change
-
+def _change(where: dict[str, list[str]], text: str) -> Change:
     found = _CHANGE.fullmatch(text.strip())
     if not found:
         raise BrandChoiceError(

@@ -3,8 +3,14 @@
 from pathlib import Path
 from typing import Literal
 
+import brandchoice as bc
 from brandchoice.cli.options import Columns, Data, FormulaText, Json, Modelling, Plot, Table
 from brandchoice.cli.output import check_outputs, show
+lazy from brandchoice.anderson2002 import reproduction
+lazy from brandchoice.diagnostics import surfaces
+lazy from brandchoice.diagnostics.hypotheses import test_gamma, test_no_loyalty
+lazy from brandchoice.diagnostics.state_dependence import test_state_dependence
+lazy from brandchoice.report.likelihood_plots import plot_lag_weights, plot_surface
 
 
 def compare_starts(
@@ -18,11 +24,9 @@ def compare_starts(
     json: Json = False,
 ) -> None:
     """Refit under every way of starting loyalty, on the same purchases."""
-    from brandchoice.diagnostics.starts import compare_starts
-
     panel = columns.read(data)
     check_outputs(panel.inputs, out)
-    table = compare_starts(panel, formula, prove=False, **modelling.given())
+    table = bc.compare_starts(panel, formula, prove=False, **modelling.given())
     show(table, json, out)
 
 
@@ -46,8 +50,6 @@ def test(
     replications
         The most panels to simulate for each test.
     """
-    from brandchoice.diagnostics.hypotheses import test_gamma, test_no_loyalty
-
     fit = modelling.fit(columns.read(data), formula)
     results = {
         f"gamma_{value}": test_gamma(fit, value, term=term, replications=replications, seed=modelling.seed)
@@ -78,15 +80,11 @@ def lag_weights(
     term
         Which loyalty term. The first by default.
     """
-    from brandchoice.diagnostics.lag_weights import lag_weights
-
     panel = columns.read(data)
     check_outputs(panel.inputs, plot)
-    result = lag_weights(modelling.fit(panel, formula), lags, term=term)
+    result = bc.lag_weights(modelling.fit(panel, formula), lags, term=term)
     show(result, json)
     if plot:
-        from brandchoice.report.likelihood_plots import plot_lag_weights
-
         plot_lag_weights(result, plot)
 
 
@@ -115,8 +113,6 @@ def surface(
     term
         Which loyalty coefficient. The first by default.
     """
-    from brandchoice.diagnostics import surfaces
-
     panel = columns.read(data)
     check_outputs(panel.inputs, plot, out)
     fit = modelling.fit(panel, formula)
@@ -127,8 +123,6 @@ def surface(
             surfaces.beta_surface(fit, term=term) if kind == "beta" else surfaces.beta_curve(fit, term=term)
         )
     if plot:
-        from brandchoice.report.likelihood_plots import plot_surface
-
         plot_surface(table, plot)
     if json or out or not plot:
         show(table, json, out)
@@ -146,9 +140,7 @@ def reproduce(*, out: Path = Path("anderson-2002"), panels: int = 20, seed: int 
     seed
         The seed of the studies.
     """
-    from brandchoice.anderson2002.reproduction import reproduce
-
-    print(f"{reproduce(out, panels, seed)}\nThe figures and this text are in {out}.")
+    print(f"{reproduction.reproduce(out, panels, seed)}\nThe figures and this text are in {out}.")
 
 
 def state_dependence(
@@ -168,6 +160,4 @@ def state_dependence(
     shuffles
         The most shuffled orders to fit.
     """
-    from brandchoice.diagnostics.state_dependence import test_state_dependence
-
     show(test_state_dependence(columns.read(data), formula, shuffles=shuffles, **modelling.given()), json)

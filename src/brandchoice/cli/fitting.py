@@ -129,10 +129,11 @@ def compare_classes(
     json: Json = False,
 ) -> None:
     """Fit from one latent class up to --classes (4 by default), and tabulate the fits."""
-    from brandchoice.diagnostics.classes import compare_classes
-
     most = 4 if modelling.classes is None else modelling.classes
-    show(compare_classes(columns.read(data), formula, most, **replace(modelling, classes=most).given()), json)
+    show(
+        bc.compare_classes(columns.read(data), formula, most, **replace(modelling, classes=most).given()),
+        json,
+    )
 
 
 def compare(*fits: Saved, format: Literal["text", "markdown", "latex"] = "text", json: Json = False) -> None:
@@ -143,10 +144,8 @@ def compare(*fits: Saved, format: Literal["text", "markdown", "latex"] = "text",
     format
         How to write the table.
     """
-    from brandchoice.report.comparison import compare
-
     distinct = len({path.stem for path in fits}) == len(fits)
-    table = compare({path.stem if distinct else str(path): choice_of(bc.load(path)) for path in fits})
+    table = bc.compare({path.stem if distinct else str(path): choice_of(bc.load(path)) for path in fits})
     show(table if json else getattr(table, format)(), json)
 
 

@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import brandchoice as bc
 from brandchoice.cli.output import check_outputs
 from brandchoice.errors import BrandChoiceError
-
-if TYPE_CHECKING:
-    from brandchoice.api.demand import Demand
-    from brandchoice.api.result import Fit
-    from brandchoice.data.panel import Panel
-    from brandchoice.reading.dataset import Dataset
+lazy from brandchoice.api.demand import Demand
+lazy from brandchoice.api.result import Fit
+lazy from brandchoice.data.panel import Panel
+lazy from brandchoice.execution.cluster import connected
+lazy from brandchoice.reading.dataset import Dataset
 
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON object.")]
 Data = Annotated[str, Parameter(help="A data file, or example:cracker, yogurt, catsup or two-maxima.")]
@@ -69,10 +68,10 @@ class Columns:
         }
         return options | ({"alternatives": pairs("--code", self.code)} if self.code else {})
 
-    def read(self, source: str) -> "Panel":
+    def read(self, source: str) -> Panel:
         return bc.read(source, **self.given())
 
-    def open(self, source: str, work: "Work", like: "Fit | Demand | None" = None) -> "Panel | Dataset":
+    def open(self, source: str, work: Work, like: Fit | Demand | None = None) -> Panel | Dataset:
         """A folder stays on disk. So does a Parquet file, with --memory or --scheduler."""
         path, options = Path(source), self.given()
         if work.memory or path.is_dir() or (work.scheduler and path.suffix.lower() == ".parquet"):
@@ -82,15 +81,15 @@ class Columns:
         return bc.read(source, like=like, **options)
 
     def open_for(
-        self, saved: Path, source: str, work: "Work", *outputs: Path | None
-    ) -> tuple["Fit", "Panel | Dataset"]:
+        self, saved: Path, source: str, work: Work, *outputs: Path | None
+    ) -> tuple[Fit, Panel | Dataset]:
         """A saved fit, or the choice stage of a demand model, and data for it."""
         model, data = self.open_either(saved, source, work, *outputs)
         return choice_of(model), data
 
     def open_either(
-        self, saved: Path, source: str, work: "Work", *outputs: Path | None
-    ) -> tuple["Fit | Demand", "Panel | Dataset"]:
+        self, saved: Path, source: str, work: Work, *outputs: Path | None
+    ) -> tuple[Fit | Demand, Panel | Dataset]:
         """Columns keep the roles that they were fitted with."""
         model = bc.load(saved)
         data = self.open(source, work, model)
@@ -98,7 +97,7 @@ class Columns:
         return model, data
 
 
-def choice_of(model: "Fit | Demand") -> "Fit":
+def choice_of(model: Fit | Demand) -> Fit:
     return model if isinstance(model, bc.Fit) else model.choice
 
 
@@ -121,8 +120,6 @@ class Work:
     @contextmanager
     def started(self) -> Iterator[dict[str, Any]]:
         """The arguments `threads` and `client`."""
-        from brandchoice.execution.cluster import connected
-
         with connected(self.scheduler) if self.scheduler else nullcontext() as client:
             yield {"threads": self.threads, "client": client}
 
@@ -206,7 +203,7 @@ class Modelling:
         nests = {name: listed(members) for name, members in pairs("--nest", self.nest).items()}
         return bc.Nested(nests) if nests else None
 
-    def fit(self, panel: "Panel", formula: str) -> "Fit":
+    def fit(self, panel: Panel, formula: str) -> Fit:
         return bc.fit(panel, formula, prove=False, **self.given())
 
 

@@ -4,18 +4,17 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+lazy import polars as pl
+
 from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike, check_output
+lazy from brandchoice.display.records import plain
+lazy from brandchoice.display.tables import frame_text
+lazy from brandchoice.report.export import write_table
 
 
 def show(result: object, as_json: bool, out: Path | None = None) -> None:
     """Prints a result or several. A table goes to `out` instead, if that is given."""
-    import polars as pl
-
-    from brandchoice.display.records import plain
-    from brandchoice.display.tables import frame_text
-    from brandchoice.report.export import write_table
-
     if out and isinstance(result, pl.DataFrame):
         write_table(result, out)
         result = result if as_json else f"Wrote {len(result):,} rows to {out}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -30,9 +30,7 @@ from brandchoice.cli.options import (
     refuse_options,
 )
 from brandchoice.errors import BrandChoiceError
-
-if TYPE_CHECKING:
-    from brandchoice.api.demand import Demand
+lazy from brandchoice.api.demand import Demand
 
 Model = Annotated[Path, Parameter(help="A model saved with `brandchoice fit-demand --save`.")]
 After = Annotated[int, Parameter(help="How many more weeks count, for the dip after the last deals.")]
@@ -50,7 +48,7 @@ LargestChange = Annotated[float, Parameter(help="The most that a price may move,
 
 
 @contextmanager
-def _demand(saved: Path, *rest: Any) -> Iterator[tuple["Demand", dict[str, Any]]]:
+def _demand(saved: Path, *rest: Any) -> Iterator[tuple[Demand, dict[str, Any]]]:
     with opened(saved, *rest) as (model, options):
         if isinstance(model, bc.Fit):
             raise BrandChoiceError(
@@ -66,7 +64,7 @@ def _makers(given: list[str] | None) -> Any:
     return {maker: listed(brands) for maker, brands in pairs("--maker", given).items()}
 
 
-def _barred(given: list[str] | None, demand: "Demand") -> dict[str, list[int]]:
+def _barred(given: list[str] | None, demand: Demand) -> dict[str, list[int]]:
     barred: dict[str, list[int]] = {}
     for brand, _, periods in (each.rpartition("=") for each in given or ()):
         if not all(each.isdecimal() for each in listed(periods)):

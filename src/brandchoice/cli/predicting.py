@@ -21,6 +21,7 @@ from brandchoice.cli.options import (
 )
 from brandchoice.cli.output import check_outputs, show
 from brandchoice.errors import BrandChoiceError
+lazy from brandchoice.report.decision_plots import plot_validation
 
 Given = Annotated[
     Literal["history", "population"],
@@ -103,8 +104,6 @@ def validate(
             result = fitted.validate(panel, weeks=weeks, seed=seed, **workers)
     show(result, json)
     if plot:
-        from brandchoice.report.decision_plots import plot_validation
-
         plot_validation(result, plot)
 
 

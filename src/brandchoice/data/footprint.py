@@ -32,7 +32,7 @@ class Footprint:
     @classmethod
     def of(
         cls, panel: Panel, end: Index, columns: Iterable[str], timed: bool = True, choices: bool = False
-    ) -> "Footprint":
+    ) -> Footprint:
         """Of each household's purchases before the position `end`. `choices` must not be saved."""
         clock, kept = clock_of(panel) if timed else None, end > panel.household_start[:-1]
         begin, end = panel.household_start[:-1][kept], end[kept]
@@ -44,7 +44,7 @@ class Footprint:
         marks = np.empty(0, np.uint16) if clock else _marks(panel, columns, choices)[occasions]
         return cls(clock, _tags(panel)[kept], counts, when[begin], when[end - 1], marks)
 
-    def __add__(self, other: "Footprint") -> "Footprint":
+    def __add__(self, other: Footprint) -> Footprint:
         names = ("tags", "counts", "first", "last", "marks")
         return Footprint(
             self.clock, *(np.append(getattr(self, name), getattr(other, name)) for name in names)
@@ -55,11 +55,11 @@ class Footprint:
         sizes = {len(each) for each in (self.tags, self.counts, self.first, self.last)}
         marked = 0 if self.clock else self.counts.sum(dtype=np.int64)
         times = np.append(self.first, self.last)
-        return (
+        return bool(
             sizes == {len(self.tags)} != {0}
             and self.counts.min() > 0
             and len(self.marks) == marked
-            and bool((np.abs(times) < 1e100).all())
+            and (np.abs(times) < 1e100).all()
         )
 
     def households_of(self, panel: Panel) -> Index:

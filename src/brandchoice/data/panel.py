@@ -13,6 +13,12 @@ from numpy.typing import NDArray
 from brandchoice.data.columns.column import MISSING, RowNumbers
 from brandchoice.errors import listing
 from brandchoice.files import PathLike, protect_inputs_of
+lazy from brandchoice.data.periods import period_mask
+lazy from brandchoice.data.places import place, require_order
+lazy from brandchoice.data.selection import select_households, select_occasions, with_alternatives
+lazy from brandchoice.data.storage import save, to_frame
+lazy from brandchoice.data.trips import purchases_in
+lazy from brandchoice.data.variables import variable, variable_names
 
 Grain = Literal["offer", "occasion", "alternative"]
 
@@ -138,72 +144,50 @@ class Panel:
     # The modules below build on Panel, so each method imports its own.
 
     @cached_property
-    def purchases(self) -> "Panel":
+    def purchases(self) -> Panel:
         """The occasions with a purchase, as an ordinary panel."""
-        from brandchoice.data.trips import purchases_in
-
         return purchases_in(self) if self.is_trips else self
 
     @property
     def variable_names(self) -> tuple[str, ...]:
         """The names that `variable` accepts."""
-        from brandchoice.data.variables import variable_names
-
         return variable_names(self)
 
     def variable(self, name: str, *, category: bool = False) -> Variable:
         """The column or attribute with this `name`, or `brand`, as numbers or categories. `category` forces
         categories."""
-        from brandchoice.data.variables import variable
-
         return variable(self, name, category)
 
     def place(self, occasion: int) -> str:
         """The `occasion` at a position, as its user knows it: "household 12, occasion 3"."""
-        from brandchoice.data.places import place
-
         return place(self, occasion)
 
     def require_order(self) -> None:
         """Raises if the order of some household's purchases can't be told."""
-        from brandchoice.data.places import require_order
-
         require_order(self)
 
     def period_mask(self, first: object, last: object) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which occasions come before `first`, and which after `last`. A date covers its whole day."""
-        from brandchoice.data.periods import period_mask
-
         return period_mask(self, first, last)
 
-    def select_households(self, which: Any) -> "Panel":
+    def select_households(self, which: Any) -> Panel:
         """The households at the positions `which`, or in that slice. One that is given twice becomes two."""
-        from brandchoice.data.selection import select_households
-
         return select_households(self, which)
 
-    def select_occasions(self, which: Any) -> "Panel":
+    def select_occasions(self, which: Any) -> Panel:
         """The occasions at the positions `which`, in that order. Each household's must be together."""
-        from brandchoice.data.selection import select_occasions
-
         return select_occasions(self, which)
 
-    def with_alternatives(self, names: Iterable[object]) -> "Panel":
+    def with_alternatives(self, names: Iterable[object]) -> Panel:
         """The same data, coded to another list of alternatives, `names`, that includes all those on offer."""
-        from brandchoice.data.selection import with_alternatives
-
         return with_alternatives(self, names)
 
     def to_frame(self) -> pl.DataFrame:
         """The panel in long layout: one row per offer."""
-        from brandchoice.data.storage import to_frame
-
         return to_frame(self)
 
     def save(self, path: PathLike) -> None:
         """Writes a Parquet file at `path` that `read` opens with no other argument."""
-        from brandchoice.data.storage import save
-
         save(self, path)
 
 

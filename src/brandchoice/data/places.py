@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -12,9 +11,7 @@ from brandchoice.data.columns.column import Column
 from brandchoice.data.columns.dates import dates_if_any
 from brandchoice.data.names import wording
 from brandchoice.errors import BrandChoiceError
-
-if TYPE_CHECKING:
-    from brandchoice.data.panel import Panel
+lazy from brandchoice.data.panel import Panel
 
 _SHOWN = 3
 _TIME_NAME = (
@@ -22,7 +19,7 @@ _TIME_NAME = (
 )
 
 
-def place(panel: "Panel", occasion: int) -> str:
+def place(panel: Panel, occasion: int) -> str:
     occasion, roles = int(occasion), panel.roles
     household = int(owner(panel.household_start, occasion))
     parts = [f"household {panel.households[household]}"]
@@ -35,7 +32,7 @@ def place(panel: "Panel", occasion: int) -> str:
     return ", ".join(parts)
 
 
-def some_places(panel: "Panel", occasions: Index) -> str:
+def some_places(panel: Panel, occasions: Index) -> str:
     """The first few occasions with their rows, and how many more there are."""
     origin = panel.origin
     shown = [place(panel, n) for n in occasions[:_SHOWN]]
@@ -45,14 +42,14 @@ def some_places(panel: "Panel", occasions: Index) -> str:
     return "; ".join(shown) + (f"; and {len(occasions) - _SHOWN:,} more" if len(occasions) > _SHOWN else "")
 
 
-def refuse_occasions(panel: "Panel", occasions: Index, problem: str, fix: str) -> None:
+def refuse_occasions(panel: Panel, occasions: Index, problem: str, fix: str) -> None:
     """Raises if there are any: "2 occasions have <problem>: <places>. <fix>"."""
     if len(occasions):
         count = "1 occasion has" if len(occasions) == 1 else f"{len(occasions):,} occasions have"
         raise BrandChoiceError(f"{count} {problem}: {some_places(panel, occasions)}. {fix}")
 
 
-def unordered(panel: "Panel") -> Index:
+def unordered(panel: Panel) -> Index:
     """Occasions that may have come before the one that precedes them in the panel."""
     roles = panel.roles
     tied = np.ones(panel.n_occasions, dtype=bool)
@@ -67,7 +64,7 @@ def unordered(panel: "Panel") -> Index:
     return np.flatnonzero(tied)
 
 
-def _within_households(panel: "Panel", values: pl.Series) -> tuple[Mask, Mask]:
+def _within_households(panel: Panel, values: pl.Series) -> tuple[Mask, Mask]:
     """Which occasions have a higher value than the household's previous one, and which a lower."""
     numbers = values.to_physical().cast(pl.Float64).to_numpy()
     steps = np.diff(numbers, prepend=numbers[:1])
@@ -75,7 +72,7 @@ def _within_households(panel: "Panel", values: pl.Series) -> tuple[Mask, Mask]:
     return steps > 0, steps < 0
 
 
-def _refuse_contradictions(panel: "Panel") -> None:
+def _refuse_contradictions(panel: Panel) -> None:
     """An `occasion` that counts each household's purchases must run the same way as `time`."""
     roles, start = panel.roles, panel.household_start[:-1]
     if not (roles.time and roles.occasion) or panel.origin.invented_occasions:
@@ -94,7 +91,7 @@ def _refuse_contradictions(panel: "Panel") -> None:
             )
 
 
-def _refuse_unnamed_times(panel: "Panel") -> None:
+def _refuse_unnamed_times(panel: Panel) -> None:
     """Where rows give the order, no column of times may run against them."""
     if panel.roles.time or (panel.roles.occasion and not panel.origin.invented_occasions):
         return
@@ -116,7 +113,7 @@ def _refuse_unnamed_times(panel: "Panel") -> None:
                 )
 
 
-def require_order(panel: "Panel") -> None:
+def require_order(panel: Panel) -> None:
     refuse_occasions(
         panel,
         unordered(panel),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,18 +21,16 @@ from brandchoice.data.arrays import (
 )
 from brandchoice.data.places import refuse_occasions
 from brandchoice.errors import BrandChoiceError, listing
-
-if TYPE_CHECKING:
-    from brandchoice.data.panel import Panel
+lazy from brandchoice.data.panel import Panel
 
 
-def select_households(panel: "Panel", which: Any) -> "Panel":
+def select_households(panel: Panel, which: Any) -> Panel:
     households = _indices(which, panel.n_households, "households")
     occasions, start = rows_of(panel.household_start, households)
     return _select(panel, households, start, occasions)
 
 
-def select_occasions(panel: "Panel", which: Any) -> "Panel":
+def select_occasions(panel: Panel, which: Any) -> Panel:
     occasions = _indices(which, panel.n_occasions, "occasions")
     household = owner(panel.household_start, occasions)
     start = bounds(changes(household))
@@ -49,7 +47,7 @@ def _indices(which: Any, size: int, kind: str) -> Index:
         raise BrandChoiceError(f"Select {kind} by position, from 0 to {size - 1}: {error}.") from error
 
 
-def _select(panel: "Panel", households: Index, household_start: Index, occasions: Index) -> "Panel":
+def _select(panel: Panel, households: Index, household_start: Index, occasions: Index) -> Panel:
     def part(values: NDArray[Any] | None) -> NDArray[Any] | None:
         return None if values is None else values[occasions]
 
@@ -70,13 +68,13 @@ def _select(panel: "Panel", households: Index, household_start: Index, occasions
     )
 
 
-def on_shelves(panel: "Panel", shelves: Index, shelf: Index | None) -> "Panel":
+def on_shelves(panel: Panel, shelves: Index, shelf: Index | None) -> Panel:
     """With only these runs of offers. `shelf` says which each occasion has; None, that they are in its
     order."""
     return replace(_take_offers(panel, *rows_of(panel.offer_start, shelves)), shelf=shelf)
 
 
-def _take_offers(panel: "Panel", offers: Index, offer_start: Index) -> "Panel":
+def _take_offers(panel: Panel, offers: Index, offer_start: Index) -> Panel:
     origin = panel.origin
     if origin.layout == "long" and origin.occasion_row is not None:
         origin = replace(origin, offer_row=offers if origin.offer_row is None else origin.offer_row[offers])
@@ -89,7 +87,7 @@ def _take_offers(panel: "Panel", offers: Index, offer_start: Index) -> "Panel":
     )
 
 
-def keep_offers(panel: "Panel", available: Mask) -> "Panel":
+def keep_offers(panel: Panel, available: Mask) -> Panel:
     """Removes the offers that weren't available, so that their values can never matter."""
     if available.all():
         return panel
@@ -103,19 +101,19 @@ def keep_offers(panel: "Panel", available: Mask) -> "Panel":
     return _take_offers(panel, np.flatnonzero(available), bounds_of_sizes(sizes))
 
 
-def chosen_offers(panel: "Panel") -> Mask:
+def chosen_offers(panel: Panel) -> Mask:
     assert panel.choice is not None
     return panel.offer_alternative == np.repeat(panel.choice, np.diff(panel.offer_start))
 
 
-def offered(panel: "Panel") -> Mask:
+def offered(panel: Panel) -> Mask:
     """Which alternatives are on offer at least once."""
     ever = np.zeros(len(panel.alternatives), dtype=bool)
     ever[panel.offer_alternative] = True
     return ever
 
 
-def with_alternatives(panel: "Panel", names: Iterable[object]) -> "Panel":
+def with_alternatives(panel: Panel, names: Iterable[object]) -> Panel:
     listed = declared_alternatives(names)
     if listed == panel.alternatives:
         return panel

@@ -4,13 +4,11 @@ import pickle
 import tempfile
 import threading
 from dataclasses import dataclass
-from typing import IO, Generic, TypeVar
+from typing import IO
 
 import numpy as np
 
 from brandchoice.errors import BrandChoiceError
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Budget:
     room: float
 
 
-class Spill(Generic[Item]):
+class Spill[Item]:
     """The file has no name, so the system removes it however the process ends. Only this process's own
     objects are ever unpickled."""
 

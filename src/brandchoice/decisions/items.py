@@ -66,7 +66,7 @@ class Entry:
     @classmethod
     def of(
         cls, item: Item, designs: Sequence[Design], price: str | None, of_trips: Collection[str] = ()
-    ) -> "Entry":
+    ) -> Entry:
         """The first design is the choice's. Columns `of_trips` are the same for all alternatives."""
         choice = designs[0]
         if fold(item.name) in map(fold, choice.alternatives):

@@ -60,7 +60,7 @@ class _Stacked:
     @classmethod
     def of(
         cls, likelihoods: list[Likelihood], thetas: list[Floats], stages: Stages, trips: Sample
-    ) -> "_Stacked":
+    ) -> _Stacked:
         everyone = np.arange(trips.panel.n_households)
         samples = [
             Purchases(trips, stages.valuer.warmup).modelled(trips.span.end),
@@ -78,7 +78,7 @@ class _Stacked:
                 rows[np.ix_(owners[k][grid.households], at)] = scores
         return cls(sums, Scores.of(rows, count=int(rows.any(axis=1).sum())))
 
-    def __add__(self, other: "_Stacked") -> "_Stacked":
+    def __add__(self, other: _Stacked) -> _Stacked:
         sums = [a + b if a and b else a or b for a, b in zip(self.sums, other.sums, strict=True)]
         return _Stacked(sums, self.scores + other.scores)
 

@@ -46,7 +46,7 @@ class Counts:
     last_week: int
 
     @classmethod
-    def of(cls, trips: Sample) -> list["Counts"]:
+    def of(cls, trips: Sample) -> list[Counts]:
         """One, or none if no trip is modelled."""
         panel, at = trips.panel, trips.span.modelled
         if not len(at):
@@ -58,7 +58,7 @@ class Counts:
         figures: Any = (*sums, days.min(), days.max(), weeks.min(), weeks.max())
         return [cls(*(each.item() for each in figures))]
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         ways: Any = (add, add, add, add, min, max, min, max)
         return Counts(*(way(a, b) for way, a, b in zip(ways, astuple(self), astuple(other), strict=True)))
 

@@ -36,7 +36,7 @@ class Crowd:
     unchanged: Takings
 
     @classmethod
-    def of(cls, simulator: TripSimulator, state: State, shelves: TripShelves) -> "Crowd":
+    def of(cls, simulator: TripSimulator, state: State, shelves: TripShelves) -> Crowd:
         return cls(simulator, state, shelves, simulator.step(state, shelves)[1])
 
     def run(self, edit: Edit | None, mode: int) -> Floats:
@@ -58,7 +58,7 @@ class Sampling:
     seed: int
 
     @classmethod
-    def pair(cls, demand: DemandEstimate, roll: Roll, paths: int, seed: int, luck: int) -> list["Sampling"]:
+    def pair(cls, demand: DemandEstimate, roll: Roll, paths: int, seed: int, luck: int) -> list[Sampling]:
         """For the estimate, and for its errors."""
         count = min(len(roll), MOST_HOUSEHOLDS, -(-paths // 8))
         copies = max(1, min(paths // (32 * count), WEEKS_OF_TRIPS))

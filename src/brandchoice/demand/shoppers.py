@@ -29,7 +29,7 @@ class TripShelves(Shelves):
     columns: StageColumns
 
     @classmethod
-    def ahead(cls, stages: Stages, grid: Ahead, price: str | None, period: Ints) -> "TripShelves":
+    def ahead(cls, stages: Stages, grid: Ahead, price: str | None, period: Ints) -> TripShelves:
         whether, amount = (each.likelihood.design for each in stages.later)
         plain = Shelves.of(
             stages.choice.design, grid, price, period, [*remembered_in(whether), *remembered_in(amount)]

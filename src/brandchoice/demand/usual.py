@@ -38,7 +38,7 @@ class Usual:
         return np.array([(grid.modelled(grid.offered) * each) @ grid.weight for each in columns])
 
     @classmethod
-    def of(cls, design: Design, sums: Floats) -> "Usual":
+    def of(cls, design: Design, sums: Floats) -> Usual:
         means = (tuple(each) for each in (sums[1:] / np.maximum(sums[0], 1e-300)).tolist())
         features = {each.name: next(means) for each in _marketing(design)}
         return cls(tuple((sums[0] > 0).tolist()), features, {name: next(means) for name in _watched(design)})

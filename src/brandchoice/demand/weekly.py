@@ -35,7 +35,7 @@ class Weekly:
     price: str | None
 
     @classmethod
-    def of(cls, columns: tuple[str, ...], price: str | None, trips: Sample) -> "Weekly":
+    def of(cls, columns: tuple[str, ...], price: str | None, trips: Sample) -> Weekly:
         panel = trips.panel
         weight, units = (
             np.ones(panel.n_occasions) if panel.weight is None else panel.weight,
@@ -77,7 +77,7 @@ class Weekly:
             price,
         )._summed()
 
-    def _summed(self) -> "Weekly":
+    def _summed(self) -> Weekly:
         starts = pl.selectors.starts_with
         sums = [pl.col("offered").sum(), starts("sum").sum(), starts("least").min(), starts("most").max()]
         recent = self.prices.filter(pl.col("week") > pl.col("week").max() - RECENT_WEEKS)
@@ -91,7 +91,7 @@ class Weekly:
             prices=recent.group_by("week", "store", "alternative", "price").sum(),
         )
 
-    def __add__(self, other: "Weekly") -> "Weekly":
+    def __add__(self, other: Weekly) -> Weekly:
         names = ("weeks", "sales", "shelves", "prices")
         joined: dict[str, Any] = {
             name: pl.concat([getattr(self, name), getattr(other, name)], how="vertical_relaxed")

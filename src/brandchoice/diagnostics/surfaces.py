@@ -93,7 +93,7 @@ def _plane(fit: Estimate, name: str | None, panel: Panel | None) -> Iterator[_Pl
 def _axis(name: str, given: Values, default: Floats, unit: bool = False) -> list[float]:
     try:
         values = np.asarray(default if given is None else given, np.float64).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.array([np.nan])
     if not (len(values) and np.isfinite(values).all()) or (
         unit and not 0 <= values.min() <= values.max() <= 1

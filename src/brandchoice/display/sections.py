@@ -3,17 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import polars as pl
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+lazy from markupsafe import Markup
 
 from brandchoice.display.tables import Table, frame_table
 from brandchoice.errors import BrandChoiceError
-
-if TYPE_CHECKING:
-    from jinja2 import Template
-
-Found = TypeVar("Found")
 
 
 @dataclass
@@ -28,8 +25,6 @@ class Section:
         self.blocks.append(("table", (caption, *table)))
 
     def figure(self, svg: str, caption: str) -> None:
-        from markupsafe import Markup
-
         self.blocks.append(("figure", (caption, Markup(svg))))
 
     def add(self, *blocks: str | pl.DataFrame | Table) -> None:
@@ -39,7 +34,7 @@ class Section:
             else:
                 self.table(frame_table(block) if isinstance(block, pl.DataFrame) else block)
 
-    def attempt(self, work: Callable[[], Found]) -> Found | None:
+    def attempt[Found](self, work: Callable[[], Found]) -> Found | None:
         """A part that these data can't support says so, and doesn't cost the reader the rest."""
         try:
             return work()
@@ -49,9 +44,7 @@ class Section:
 
 
 @cache
-def template(name: str) -> "Template":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
+def template(name: str) -> Template:
     loader = PackageLoader("brandchoice.display")
     options: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
     return Environment(loader=loader, undefined=StrictUndefined, **options).get_template(name)

@@ -22,7 +22,7 @@ class Scores:
     sums: Floats  # (keys, P)
 
     @classmethod
-    def of(cls, rows: Floats, keys: Ints | None = None, count: int | None = None) -> "Scores":
+    def of(cls, rows: Floats, keys: Ints | None = None, count: int | None = None) -> Scores:
         """Each row is a cluster, or a part of the one with its key. For a model that is fitted in stages,
         a row holds all stages' scores side by side. `count` leaves out rows that have no weight."""
         if keys is None:
@@ -34,7 +34,7 @@ class Scores:
         np.add.at(sums, codes, rows)
         return cls(np.zeros((rows.shape[1],) * 2), 0, distinct, sums)
 
-    def __add__(self, other: "Scores") -> "Scores":
+    def __add__(self, other: Scores) -> Scores:
         shared = (
             Scores.of(np.vstack([self.sums, other.sums]), np.append(self.keys, other.keys))
             if len(other.keys)
@@ -57,11 +57,11 @@ class Scored:
     scores: Scores
 
     @classmethod
-    def of(cls, likelihood: Likelihood, theta: Floats, by_household: bool, chunk: Chunk) -> "Scored":
+    def of(cls, likelihood: Likelihood, theta: Floats, by_household: bool, chunk: Chunk) -> Scored:
         sums, scores = likelihood.with_scores(theta, chunk, by_household)
         return cls(sums, Scores.of(scores, count=chunk.n_weighted))
 
-    def __add__(self, other: "Scored") -> "Scored":
+    def __add__(self, other: Scored) -> Scored:
         return Scored(self.sums + other.sums, self.scores + other.scores)
 
 

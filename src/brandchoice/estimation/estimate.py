@@ -35,7 +35,7 @@ class Curve:
 class Refit:
     """Where a fit keeps its refit with random brand constants, once that has been tried."""
 
-    fit: "Estimate | None" = None
+    fit: Estimate | None = None
     obstacle: str | None = None
     of_fitted_data: bool = False
     panel: Data | None = None  # what it was tried on, if not that
@@ -68,7 +68,7 @@ class Estimate:
             self.specification.footprint(self.panel) if isinstance(self.panel, Panel) else self.kept_footprint
         )
 
-    def without_data(self) -> "Estimate":
+    def without_data(self) -> Estimate:
         """A light copy, to send to other processes."""
         kept = {each.name: getattr(self, each.name) for each in fields(Estimate)}
         return replace(Estimate(**kept), panel=None, kept_footprint=None, refit=Refit())

@@ -48,7 +48,7 @@ class Maximum(Summit, Result):
     vcov: Floats  # NaN where there is no standard error
 
     @classmethod
-    def of(cls, likelihood: Likelihood, summit: Summit) -> "Maximum":
+    def of(cls, likelihood: Likelihood, summit: Summit) -> Maximum:
         names, estimates, vcov = delta_method(likelihood.report, summit.theta, summit.theta_vcov)
         unbounded = np.isin(names, summit.unbounded)
         estimates[unbounded] = np.copysign(np.inf, estimates[unbounded])

@@ -7,7 +7,7 @@ returns its result. `Problem.run` advances any number of jobs together.
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from brandchoice.execution.steps import Task
 from brandchoice.kernels.newton import bounded_newton
 from brandchoice.models.likelihood import Evaluation, Likelihood, Objective
 
-Result = TypeVar("Result")
-Job = Generator[Task, Any, Result]
+type Job[Result] = Generator[Task, Any, Result]
 
 # A climb ends when the next step would move no utility by more than its tolerance. That step is then
 # taken, which leaves an error of about the tolerance squared.
@@ -147,7 +146,7 @@ class Problem:
     def total(self, task: Task) -> Any:
         return self.households.sum(task)
 
-    def run(self, jobs: Iterable[Job[Result]], stage: str = "") -> list[Result]:
+    def run[Result](self, jobs: Iterable[Job[Result]], stage: str = "") -> list[Result]:
         """With a `stage`, the progress bar shows the share of these jobs that are done."""
         queue = list(enumerate(jobs))[::-1]
         results: list[Any] = [None] * len(queue)
@@ -172,7 +171,7 @@ class Problem:
             self.progress.tick()
         return results
 
-    def solve(self, job: Job[Result]) -> Result:
+    def solve[Result](self, job: Job[Result]) -> Result:
         return self.run([job])[0]
 
     def climb(self, theta: Floats, held: Iterable[int] = (), tolerance: float = PRECISE) -> Job[Point]:

@@ -26,7 +26,7 @@ class Tally:
     longest: int  # purchases of one household, warm-up included
 
     @classmethod
-    def of(cls, n_alternatives: int, chunk: Chunk) -> "Tally":
+    def of(cls, n_alternatives: int, chunk: Chunk) -> Tally:
         n, weight = len(chunk.chosen), chunk.weight
         sizes = chunk.offered.sum(axis=0, dtype=np.uint16)
         cold, given = int((chunk.warmup == 0).sum()), int(chunk.given.sum())
@@ -57,6 +57,6 @@ class Tally:
         errors take weights as frequencies, which do add it."""
         return 1.0 if errors == "classical" else self.squared_weight / self.weight
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         sums: dict[str, Any] = {name: value + getattr(other, name) for name, value in vars(self).items()}
         return replace(Tally(**sums), longest=max(self.longest, other.longest))

@@ -14,6 +14,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+lazy from distributed import get_worker
 
 from brandchoice.data.panel import Panel
 from brandchoice.data.spill import Budget, Spill
@@ -56,7 +57,6 @@ def connected(address: str) -> Iterator[Any]:
 
 def _serve(key: tuple[str, int], request: bytes, source: bytes | None) -> tuple[str, Any] | None:
     """Runs on a worker. None means that it doesn't hold this share, and needs its `source`."""
-    from distributed import get_worker
 
     def stop_if_finished() -> None:
         if key[0] in _finished:

@@ -32,7 +32,7 @@ class Households:
     step: Step
     progress: Progress
 
-    def each(self, change: Callable[[Any], Any], keep: bool = False) -> "Households":
+    def each(self, change: Callable[[Any], Any], keep: bool = False) -> Households:
         """Each group changed, or left out where that gives None."""
         return replace(
             self, step=Step(self.step, partial(_if_any, change), keep="within budget" if keep else "no")
@@ -43,7 +43,7 @@ class Households:
         split: Callable[[Any], Iterable[Any]],
         pack: Callable[[Any], Any],
         keep: Literal["no", "within budget", "in memory"] = "no",
-    ) -> "Households":
+    ) -> Households:
         """Each group split into small pieces, which are packed on threads."""
         return replace(self, step=Step(self.step, split, pack, keep))
 

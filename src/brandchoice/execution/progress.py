@@ -5,6 +5,8 @@ import time
 from contextvars import ContextVar
 from typing import Any
 
+lazy from rich import console, progress
+
 PATIENCE = 1.0  # seconds
 _inside_another = ContextVar("inside another progress bar", default=False)
 
@@ -16,7 +18,7 @@ class Progress:
         self._bar: Any = None
         self._stage, self._fraction = "Preparing", 0.0
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         self._token = _inside_another.set(True)
         return self
 
@@ -36,8 +38,6 @@ class Progress:
             self._bar.update(self._bar.task_ids[0], description=self._stage, completed=self._fraction)
 
     def _start(self) -> None:
-        from rich import console, progress
-
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),

@@ -16,7 +16,7 @@ class Step:
     time. With `pack`, it gives chunks, which are small and are shared among threads.
     """
 
-    parent: "Step | None"
+    parent: Step | None
     split: Callable[[Any], Iterable[Any]]
     pack: Callable[[Any], Any] | None = None
     keep: Literal["no", "within budget", "in memory"] = "no"

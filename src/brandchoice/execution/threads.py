@@ -7,15 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from brandchoice.machine import cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 _cores = cache(cores)
 _blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
@@ -40,7 +36,7 @@ class Threads:
         self._pool = ThreadPoolExecutor(self.count, "brandchoice")
         self._settings = ExitStack()
 
-    def __enter__(self) -> "Threads":
+    def __enter__(self) -> Threads:
         self._settings.enter_context(_one_blas_thread())
         return self
 
@@ -51,7 +47,9 @@ class Threads:
         self._pool.shutdown(wait=False, cancel_futures=True)
         self._settings.close()
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         items = iter(items)
         head = list(islice(items, 2))
         if self.count == 1 or len(head) < 2:

@@ -6,13 +6,11 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import njit
 from numba.core import event
 from numba.core.caching import FunctionCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
@@ -40,7 +38,7 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop that releases the GIL and may reorder sums, but still honours NaN and infinity."""
     compiled = njit(function, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
@@ -48,7 +46,7 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A scalar helper of kernels. Its arithmetic keeps the order in which it is written."""
     return njit(function, error_model="numpy", fastmath={"contract"}, forceinline=True)
 

@@ -71,7 +71,7 @@ def integrate(
     posterior means of the first and second derivative by η and of the cross one with z, and to `hessian` all
     that isn't a sum of those over occasions. For counts, a fourth row has the cross derivative with a."""
     x, y, sigma, a, nodes = margin.x, margin.y, margin.sigma, margin.a, margin.nodes
-    size, longest, inverse = len(x), max(1, (end - begin).max()), 1.0 / a
+    size, longest, inverse = len(x), max(1, int((end - begin).max())), 1.0 / a
     odds, m, residual = np.empty(longest), np.empty(longest), np.empty(longest)
     p, g, logs = np.empty((len(nodes), longest)), np.zeros((len(nodes), size + 2)), np.empty(len(nodes))
     bends = np.zeros((len(nodes), 3))  # second derivatives: by η, by η and a, and by a

@@ -22,7 +22,7 @@ class ClassLogit:
     log_chosen: Floats
 
     @classmethod
-    def of(cls, design: Design, theta: Floats, chunk: Chunk, dynamic: Floats, unseen: Floats) -> "ClassLogit":
+    def of(cls, design: Design, theta: Floats, chunk: Chunk, dynamic: Floats, unseen: Floats) -> ClassLogit:
         """`unseen` holds the design's `unseen_weights`."""
         coef, count = design.coefficients(theta), len(design.alternatives)
         if design.unseen is None:

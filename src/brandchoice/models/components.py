@@ -49,7 +49,7 @@ class Component:
         """(C, J, J or 1) its part of `Likelihood.responses`."""
         weighted, slopes, found = self.p * (chunk.weight * self.weight), self.theta[shifts.positions], []
         for move in shifts.moves:
-            response = self.response(reduce(np.add, map(np.multiply, slopes, move)))
+            response = self.response(reduce(np.add, map(np.multiply, slopes, move, strict=True)))
             own = chunk.per_alternative(weighted * response.own, count)
             units = chunk.per_pair(response.others, weighted, count) if shifts.cross else own[:, None]
             if shifts.cross:

@@ -71,7 +71,7 @@ class LatentClass(Model):
     def absorbs(self, feature: str) -> bool:
         return feature in self.common or not any(map(may_be_constant, self.common))
 
-    def likelihood(self, design: Design, settings: Settings) -> "LatentClassLogit":
+    def likelihood(self, design: Design, settings: Settings) -> LatentClassLogit:
         refuse_wtp(settings)
         return LatentClassLogit(design, self, settings)
 

@@ -28,7 +28,7 @@ class Evaluation:
     jacobian: Floats | None = None  # from a step in θ to those coefficients, where the two differ
     constants: int = 0  # how many of them, from the first, are brand constants
 
-    def __add__(self, other: "Evaluation") -> "Evaluation":
+    def __add__(self, other: Evaluation) -> Evaluation:
         return Evaluation(
             self.value + other.value,
             self.gradient + other.gradient,
@@ -146,7 +146,7 @@ class Likelihood(ABC):
         """What each name in `report` stands for, with the limits of the value reported."""
         return self.parameters.by_reported_name
 
-    def for_errors(self) -> "Likelihood":
+    def for_errors(self) -> Likelihood:
         """A version whose predictions are quicker, and good enough to difference for their errors."""
         return self
 
@@ -175,7 +175,7 @@ class Likelihood(ABC):
         Unlike draws, they move smoothly with θ."""
         return theta[None, : len(self.design.parameters), None], np.ones((len(evidence.traits), 1))
 
-    def around(self, theta: Floats, details: Mapping[str, float]) -> "Likelihood":
+    def around(self, theta: Floats, details: Mapping[str, float]) -> Likelihood:
         """The version that gives the derivatives at a maximum with these details."""
         return self
 

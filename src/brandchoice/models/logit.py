@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from brandchoice.arrays import Bools, Floats
 from brandchoice.kernels.logit import group_scores, moments, softmax, utilities
@@ -60,8 +61,6 @@ def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
     information.flat[:: len(information) + 1] *= 0.5
     slopes = jacobian[len(jacobian) - len(information) :]
     if len(slopes) > 100:  # with many constants it is nearly all zeros
-        from scipy.sparse import csr_array
-
         transposed = csr_array(slopes.T)
         hessian = -(transposed @ (transposed @ information).T)
     else:

@@ -46,7 +46,7 @@ class Nested(Model):
             raise BrandChoiceError('Give the nests by name, as in Nested({"national": ["a", "b"]}).')
         settle(self, nests={str(name): names_of(name, members) for name, members in self.nests.items()})
 
-    def likelihood(self, design: Design, settings: Settings) -> "NestedLogit":
+    def likelihood(self, design: Design, settings: Settings) -> NestedLogit:
         refuse_wtp(settings)
         members = {name: [design.find_alternative(a) for a in listed] for name, listed in self.nests.items()}
         placed = [j for each in members.values() for j in each]

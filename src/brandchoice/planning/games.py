@@ -61,7 +61,7 @@ class Game:
         """(K, ...) of each maker's profit by its own prices, from those of sales (K, 2, J, ...)."""
         return np.einsum("kmj...,mj,kj->k...", slopes, margins(self.cost), self.same)
 
-    def with_implied_costs(self, today: Response) -> "Game":
+    def with_implied_costs(self, today: Response) -> Game:
         """Where a cost isn't given, it is the one at which today's price is its maker's best."""
         unknown = np.isnan(self.cost[self.at])
         cost, columns = self.cost.copy(), np.array(self.at)[unknown]

@@ -103,7 +103,7 @@ class Score:
     cost: Floats
 
     @classmethod
-    def of(cls, market: WeeklyMarket, move: Move, cost: Floats) -> "Score":
+    def of(cls, market: WeeklyMarket, move: Move, cost: Floats) -> Score:
         value, draws = (sales_in(market, each)([Move(), move]) for each in (False, True))
         return cls(value, draws, cost)
 

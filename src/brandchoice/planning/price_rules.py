@@ -51,7 +51,7 @@ class PriceRules:
         endings: Sequence[float],
         order: Sequence[str] | Sequence[Sequence[str]],
         gaps: Gaps | None,
-    ) -> "PriceRules":
+    ) -> PriceRules:
         names, current = [prospect.demand.alternatives[j] for j in at], prospect.prices[at]
         stated = stated_bounds(prospect.demand.choice.likelihood.design, names, bounds)
         stated[1] = np.minimum(stated[1], FAR * current)

@@ -34,7 +34,7 @@ class Response:
     share: Floats  # (K, 2, J)
 
     @classmethod
-    def of(cls, at: Sequence[int], centre: Floats, step: float, runs: Floats) -> "Response":
+    def of(cls, at: Sequence[int], centre: Floats, step: float, runs: Floats) -> Response:
         """From the sales (1 + K, 2, J) at the centre, and a `step` from it in each price."""
         base, own = runs[0], np.eye(runs.shape[2], dtype=np.bool_)[list(at), None]
         ratios = np.maximum(ratios_to(base, runs[1:]), 1e-9)
@@ -76,7 +76,7 @@ class Prices:
     changes: Sequence[Change] = ()
 
     @classmethod
-    def of(cls, prospect: Prospect, at: Sequence[int], discount: float = 0.0) -> "Prices":
+    def of(cls, prospect: Prospect, at: Sequence[int], discount: float = 0.0) -> Prices:
         """Simulated purchases jump as prices move, so where they feed back, differences need a wide step."""
         demand, periods = prospect.demand, prospect.outlook.periods
         demand_column(demand, str(prospect.outlook.price))

@@ -32,7 +32,7 @@ class Guess:
     charge: Floats  # (N)
 
     @classmethod
-    def of(cls, base: Floats, ratios: Floats, cost: Floats, charge: Floats | float = 0.0) -> "Guess":
+    def of(cls, base: Floats, ratios: Floats, cost: Floats, charge: Floats | float = 0.0) -> Guess:
         """From sales (2, periods, J), and each option's over those (N, 2, periods, J)."""
         weight, flat = (base * margins(cost)[:, None]).ravel(), ratios.reshape(len(ratios), -1)
         used = weight != 0
@@ -91,11 +91,11 @@ class Likeness:
 
     def features(self, x: Bools) -> Floats:
         on, alone = np.flatnonzero(x), x * self.size
-        apart, place, weight = (each.ravel() for each in self._pairs(on, on))
-        parts = zip(
-            (self.kind, apart, place), (alone / 2, weight / 2, weight / 2), self._sizes[1:], strict=True
+        apart, place, weight = self._pairs(on, on)
+        parts = zip((self.kind, apart, place), (alone, weight, weight), self._sizes[1:], strict=True)
+        return np.concatenate(
+            [alone, *(np.bincount(at.ravel(), w.ravel() / 2, size) for at, w, size in parts)]
         )
-        return np.concatenate([alone, *(np.bincount(*each) for each in parts)])
 
     def gains(self, correction: Floats, x: Bools) -> tuple[Floats, Floats]:
         """As for `Guess`."""

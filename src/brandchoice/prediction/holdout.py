@@ -34,7 +34,7 @@ class Unfitted:
     with_choices: bool  # whether the footprint has them
 
     @classmethod
-    def of(cls, fit: Estimate, data: Data, clock: Clock) -> "Unfitted":
+    def of(cls, fit: Estimate, data: Data, clock: Clock) -> Unfitted:
         if data is fit.panel or not isinstance(fit.panel, Panel):
             return cls(fit.specification, None if data is fit.panel else fit.kept_footprint, False)
         return cls(
@@ -70,7 +70,7 @@ class LeftOut:
     @classmethod
     def of(
         cls, specification: Specification, roll: Roll, by: By | None, holdout: float, seed: int
-    ) -> "LeftOut":
+    ) -> LeftOut:
         share = finite_number("holdout", holdout, 0.01, 0.9)
         if not roll.modelled.any():
             raise nothing_to_model()

@@ -178,7 +178,7 @@ class _Sums:
     actual: Floats
 
     @classmethod
-    def of(cls, predictor: Predictor, lens: Lens, theta: Floats, times: pl.Series, piece: Piece) -> "_Sums":
+    def of(cls, predictor: Predictor, lens: Lens, theta: Floats, times: pl.Series, piece: Piece) -> _Sums:
         grid, count = piece.grid, piece.grid.n_alternatives
         p, alternative, weight = predictor(lens, grid)(theta), grid.modelled(grid.alternative), grid.weight
         bought, top = alternative == grid.modelled(grid.choice), p >= p.max(axis=0) - 1e-12
@@ -204,8 +204,8 @@ class _Sums:
             actual[:, :count].astype(float),
         )
 
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(*map(add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: _Sums) -> _Sums:
+        return _Sums(*map(add, vars(self).values(), vars(other).values(), strict=True))
 
     def score(self, method: str) -> dict[str, Any]:
         hit_rate = self.hits / self.weight if self.weight else math.nan

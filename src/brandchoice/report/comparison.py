@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+lazy import pandas as pd
 
 from brandchoice.display.result import Block, Result
 from brandchoice.display.tables import latex_table, markdown_table, number, text_table
@@ -93,8 +94,6 @@ def compare(fits: Mapping[str, Estimate] | Sequence[Estimate]) -> Comparison:
 
 
 def maketables_coefficients(fit: Estimate) -> Any:
-    import pandas as pd
-
     table = fit.tidy()
     names = {"b": "estimate", "se": "std_error", "t": "z", "p": "p_value", "ci95l": "low", "ci95u": "high"}
     index = pd.Index(table["term"].to_list(), name="Coefficient")

@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 
 import polars as pl
+lazy from xlsxwriter import Workbook
 
 from brandchoice.errors import BrandChoiceError
 from brandchoice.files import PathLike, atomic_output, inputs_in_use
@@ -50,8 +51,6 @@ def _defused(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _workbook(table: pl.DataFrame) -> bytes:
-    from xlsxwriter import Workbook
-
     options = {"nan_inf_to_errors": True, "default_date_format": "yyyy-mm-dd", "remove_timezone": True}
     # A spreadsheet keeps 15 digits, so longer ids would merge.
     long = [

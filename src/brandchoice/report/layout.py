@@ -1,7 +1,6 @@
 """What the reports of a `Fit` and of a `Demand` share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,9 +12,9 @@ from brandchoice.estimation.estimate import Estimate
 from brandchoice.files import PathLike, atomic_output
 from brandchoice.report import wording
 from brandchoice.report.summary import coefficient_table, maxima_table
-
-if TYPE_CHECKING:
-    from brandchoice.report.plan_plots import Decision
+lazy from brandchoice.report.figures import svg_of
+lazy from brandchoice.report.plan_plots import Decision, plot_decision
+lazy from brandchoice.report.profile_plot import plot_profile
 
 MOST_BRANDS = 12  # in a matrix of elasticities; past that, only own effects are shown
 DIGITS = 3  # of a coefficient
@@ -43,18 +42,12 @@ def estimate_sections(fit: Estimate, digits: int = DIGITS) -> list[Section]:
 
 
 def add_profile(section: Section, fit: Estimate) -> None:
-    from brandchoice.report.figures import svg_of
-    from brandchoice.report.profile_plot import plot_profile
-
     if fit.curves:
         section.figure(svg_of(plot_profile(fit)), "The profile likelihood, with each maximum and the bound.")
 
 
-def included(results: "Decision | Sequence[Decision]") -> tuple[list[Section], list[str]]:
+def included(results: Decision | Sequence[Decision]) -> tuple[list[Section], list[str]]:
     """A section for each, and their findings."""
-    from brandchoice.report.figures import svg_of
-    from brandchoice.report.plan_plots import plot_decision
-
     sections, points = [], []
     for result in results if isinstance(results, Sequence) else [results]:
         picture = svg_of(plot_decision(result))

@@ -1,7 +1,7 @@
 """The HTML report, and a fit's display in notebooks."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -31,9 +31,9 @@ from brandchoice.report.layout import (
     write_page,
 )
 from brandchoice.report.summary import coefficient_table
-
-if TYPE_CHECKING:
-    from brandchoice.report.plan_plots import Decision
+lazy from brandchoice.report.decision_plots import plot_validation
+lazy from brandchoice.report.figures import svg_of
+lazy from brandchoice.report.plan_plots import Decision
 
 LONG_RUN = 52
 
@@ -49,7 +49,7 @@ def write_report(
     path: PathLike,
     panel: Data | None = None,
     *,
-    include: "Decision | Sequence[Decision]" = (),
+    include: Decision | Sequence[Decision] = (),
     title: str = "Brand choice",
     price: str = "price",
     tastes: bool = True,
@@ -99,9 +99,6 @@ def write_report(
 
 
 def _validation(fit: Estimate, panel: Data, workers: Workers) -> tuple[Section, Validation | None]:
-    from brandchoice.report.decision_plots import plot_validation
-    from brandchoice.report.figures import svg_of
-
     section = Section("How well does it predict?")
     result = section.attempt(lambda: validate(fit, panel, **vars(workers)))
     if result:

@@ -29,7 +29,7 @@ class StandIns:
     @classmethod
     def of(
         cls, census: Census, repeats: str | None, periods: int, wanted: int, most: int, seed: int
-    ) -> "StandIns":
+    ) -> StandIns:
         roll = census.roll
         occasions = roll.used.mean() + (periods if repeats else 0)
         allowed = MOST_OFFERS / (occasions * census.offers / census.occasions)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from brandchoice.arrays import Bools, Floats, Ints
+from brandchoice.arrays import Bools, Ints
 from brandchoice.kernels.habits import PRICES, Filters, Offers, State, Tastes
 
 

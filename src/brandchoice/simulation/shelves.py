@@ -62,7 +62,7 @@ class Shelves:
         price: str | None = None,
         period: Ints | None = None,
         others: Sequence[Remembered] = (),
-    ) -> "Shelves":
+    ) -> Shelves:
         """`period` (n) says which row of the totals each occasion counts in. By default there is just one."""
         own, n = remembered_in(design), grid.shape[1]
         remembered = [*own, *others]
@@ -113,7 +113,7 @@ class Shelves:
         offers = newcomer.offered(self.offers, other.offers, slot, on_sale)
         return replace(self, offers=offers, filters=newcomer.filters, newcomer=newcomer)
 
-    def with_gates_of(self, other: "Shelves") -> Self:
+    def with_gates_of(self, other: Shelves) -> Self:
         """For replaying the other's purchases, which were made under its promotions."""
         if self.newcomer:
             return self

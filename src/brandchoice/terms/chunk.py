@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from brandchoice.arrays import Bools, Floats, Ints
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +27,10 @@ class Chunk:
     given: Ints  # (H) how many occasions come first only for a mixture to learn from. They have no weight
     exposure: Floats  # (F, n) what multiplies each feature's weight on the unseen past
     traits: Floats  # (H, T) household variables that the model asked for
-    past: "Chunk | None" = None  # the given occasions alone, for a model that integrates over them apart
+    past: Chunk | None = None  # the given occasions alone, for a model that integrates over them apart
     _memory: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
 
-    def remembered(self, name: str, version: object, compute: Callable[[], Value]) -> Value:
+    def remembered[Value](self, name: str, version: object, compute: Callable[[], Value]) -> Value:
         """`compute()`, kept for as long as it is asked for with the same `version`."""
         known = self._memory.get(name)
         if known is None or known[0] != version:
@@ -89,8 +88,6 @@ class Chunk:
         """(J, J) the sum over occasions of `first` for one alternative times `second` for another."""
         if self.dense:
             return first @ second.T
-        from scipy.sparse import csr_array
-
         slots, n = first.shape
         layout = (self.alternative.T.ravel().astype(np.int32), np.arange(0, slots * n + 1, slots))
         one, other = (csr_array((each.T.ravel(), *layout), (n, count + 1)) for each in (first, second))

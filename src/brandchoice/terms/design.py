@@ -115,7 +115,7 @@ class Design:
             len(self.parameters) - 1, tuple(fadings), self.n_columns - len(self.alternatives)
         )
 
-    def without_unseen(self) -> "Design":
+    def without_unseen(self) -> Design:
         """The design of the plain logit on the same chunks. Its θ is the first part of this one's."""
         plain = copy(self)
         plain.parameters = Parameters(self.parameters.entries[: self.n_linear + len(self.smoothing)])

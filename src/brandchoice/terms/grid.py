@@ -36,7 +36,7 @@ class Sample:
     _variables: dict[tuple[str, bool], Variable] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, panel: Panel, warmup: int = 0, period: tuple[Any, Any] | None = None) -> "Sample":
+    def of(cls, panel: Panel, warmup: int = 0, period: tuple[Any, Any] | None = None) -> Sample:
         start, end = panel.household_start[:-1], panel.household_start[1:]
         first = start + min(warmup, panel.n_occasions)
         if period is not None:
@@ -66,7 +66,7 @@ class Sample:
         gaps[self.panel.household_start[:-1]] = 0.0
         return gaps
 
-    def part(self, households: Ints) -> "Sample":
+    def part(self, households: Ints) -> Sample:
         """Some households, in a panel of their own. One that is given twice becomes two."""
         panel = self.panel.select_households(households)
         shift = panel.household_start[:-1] - self.panel.household_start[households]
@@ -74,7 +74,7 @@ class Sample:
             panel, self.span.only(households).shifted(shift), self.anchor[households] + shift, self.slots
         )
 
-    def grids(self, offers_each: int) -> Iterator["Grid"]:
+    def grids(self, offers_each: int) -> Iterator[Grid]:
         """The households that have modelled purchases, in groups of about `offers_each` offers."""
         households = np.flatnonzero(self.span.n_modelled)
         span, offer_start = self.span.only(households), self.panel.offer_start
@@ -126,13 +126,13 @@ class Grid:
     def _past_begins(self, warmup: bool) -> Ints:
         return self.extent.begin if warmup else self.sample.anchor[self.households]
 
-    def with_past(self, warmup: bool) -> "Grid":
+    def with_past(self, warmup: bool) -> Grid:
         """With the earlier purchases laid out too, as `given`: all of them, or those after the warm-up."""
         extent = self.extent._replace(first=self._past_begins(warmup))
         given = self.extent.first - extent.first
         return Grid(self.sample, self.households, other_extent=extent, given=given) if given.any() else self
 
-    def past(self, warmup: bool) -> "Grid | None":
+    def past(self, warmup: bool) -> Grid | None:
         """Those earlier purchases alone, for the households that have any."""
         extent = Span(self.extent.begin, self._past_begins(warmup), self.extent.first + self.given)
         kept = extent.n_modelled > 0
@@ -140,14 +140,14 @@ class Grid:
             Grid(self.sample, self.households[kept], other_extent=extent.only(kept)) if kept.any() else None
         )
 
-    def once(self) -> tuple["Grid", Ints]:
+    def once(self) -> tuple[Grid, Ints]:
         """Without any copies of a household, and where each of these households stands there."""
         distinct, first, rows = np.unique(self.households, return_index=True, return_inverse=True)
         return self if len(distinct) == len(rows) else Grid(
             self.sample, distinct, other_extent=self.extent.only(first)
         ), rows
 
-    def ahead(self) -> "Ahead":
+    def ahead(self) -> Ahead:
         """The modelled occasions alone, in the same slots."""
         ahead = Ahead.of(self, self.extent.modelled, self.extent.n_modelled)
         ahead._layout = (self._modelled_offer, self.modelled(self.alternative), self.dense)
@@ -345,7 +345,7 @@ class Ahead(Grid):
     like: Ints = field(kw_only=True)  # (n) positions in the panel
 
     @classmethod
-    def of(cls, grid: Grid, like: Ints, counts: Ints) -> "Ahead":
+    def of(cls, grid: Grid, like: Ints, counts: Ints) -> Ahead:
         end = np.cumsum(counts)
         return cls(
             grid.sample, grid.households, other_extent=Span(end - counts, end - counts, end), like=like

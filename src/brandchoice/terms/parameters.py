@@ -49,10 +49,10 @@ class Parameter:
     def smoothing(self) -> bool:
         return self.kind in ("smoothing", "warm-up smoothing")
 
-    def in_class(self, segment: int) -> "Parameter":
+    def in_class(self, segment: int) -> Parameter:
         return replace(self, name=in_class(self.name, segment), segment=segment)
 
-    def held_if(self, fixed: Mapping[str, float]) -> "Parameter":
+    def held_if(self, fixed: Mapping[str, float]) -> Parameter:
         if self.name not in fixed:
             return self
         return replace(

@@ -29,8 +29,8 @@ class Span(NamedTuple):
     def modelled(self) -> Ints:
         return ranges(self.first, self.end)
 
-    def only(self, households: Ints | Bools) -> "Span":
+    def only(self, households: Ints | Bools) -> Span:
         return Span(*(each[households] for each in self))
 
-    def shifted(self, by: Ints) -> "Span":
+    def shifted(self, by: Ints) -> Span:
         return Span(*(each + by for each in self))

@@ -39,7 +39,7 @@ class Survey:
     common_starts: dict[str, tuple[float, ...]]  # start columns that are the same for all households
     brand_columns: dict[str, tuple[float | str | None, ...]]  # those used from the table of attributes
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         """The survey of two sets of households together."""
         attributes = {}
         for name, ours in self.attributes.items():

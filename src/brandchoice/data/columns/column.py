@@ -37,7 +37,7 @@ class Column:
     decimal: str | None = None  # the decimal mark, if known
     missing: tuple[str, ...] = MISSING  # text that stands for a missing value
 
-    def take(self, rows: Index | None) -> "Column":
+    def take(self, rows: Index | None) -> Column:
         if rows is None:
             return self
         return replace(self, values=self.values.gather(rows), where=lambda i: self.where(int(rows[i])))

@@ -73,7 +73,7 @@ class Box:
         inside = (low <= place <= high for (low, high), place in zip(self.spans, places, strict=True))
         return signs == self.signs and all(inside)
 
-    def halves(self, term: int) -> list["Box"]:
+    def halves(self, term: int) -> list[Box]:
         low, high = self.spans[term]
         parts = pairwise((low, (low + high) / 2, high))
         return [Box((*self.spans[:term], part, *self.spans[term + 1 :]), self.signs) for part in parts]

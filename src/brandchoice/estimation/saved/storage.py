@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -27,7 +27,6 @@ from brandchoice.models.nested import Nested
 from brandchoice.terms.features import needs_of
 from brandchoice.terms.survey import Survey
 
-Struct = TypeVar("Struct", bound=msgspec.Struct)
 FILES = {1: version1.File, 2: latest.File}
 UPGRADES = {1: latest.upgrade}  # from each version to the next
 VERSION = max(FILES)
@@ -45,7 +44,7 @@ def write_json(content: msgspec.Struct, path: PathLike, inputs: Iterable[PathLik
         scratch.write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=1))
 
 
-def as_struct(record: object, kind: type[Struct]) -> Struct:
+def as_struct[Struct: msgspec.Struct](record: object, kind: type[Struct]) -> Struct:
     return msgspec.convert(msgspec.to_builtins(record, enc_hook=_plain), kind)
 
 

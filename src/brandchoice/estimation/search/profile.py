@@ -34,7 +34,7 @@ class Axis:
     features: tuple[Dynamic, ...]  # whose coefficients move with it
 
     @classmethod
-    def of(cls, problem: Problem, position: int) -> "Axis":
+    def of(cls, problem: Problem, position: int) -> Axis:
         likelihood = problem.likelihood
         features = [each for each in likelihood.design.dynamic if each.gammas[0] == position]
         upper = likelihood.parameters.upper[position]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+lazy from scipy.special import ndtri
 
 from brandchoice.arrays import Floats, Ints, normalised
 from brandchoice.kernels.draws import LANES, POINT_BITS, Proposal, propose_all
@@ -68,22 +69,22 @@ class MixedLogit(Mixture):
             return chunk
         return replace(chunk, past=self.design.pack(past, chunk.traits[chunk.given > 0]))
 
-    def using(self, draws: int, anchor: Floats | None = None) -> "MixedLogit":
+    def using(self, draws: int, anchor: Floats | None = None) -> MixedLogit:
         other = copy(self)
         other.draws, other.anchor = draws, anchor
         return other
 
-    def for_errors(self) -> "MixedLogit":
+    def for_errors(self) -> MixedLogit:
         other = copy(self)
         other.prediction_draws = LANES
         return other
 
-    def defended(self) -> "MixedLogit":
+    def defended(self) -> MixedLogit:
         other = copy(self)
         other.defensive = True
         return other
 
-    def with_outer_product(self) -> "MixedLogit":
+    def with_outer_product(self) -> MixedLogit:
         other = copy(self)
         other.by_scores = True
         return other
@@ -284,8 +285,6 @@ class MixedLogit(Mixture):
         return z, normalised(logs, 1)[0]
 
     def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
-        from scipy.special import ndtri
-
         past, count = evidence.past, len(evidence.traits)
         points = sobol_points(len(self.layout.random), LANES, self.seed)
         z, weights = (
@@ -298,7 +297,7 @@ class MixedLogit(Mixture):
             z[evidence.with_past], weights[evidence.with_past] = (each[evidence.rows] for each in found)
         return self.layout.thetas_at(theta, evidence.traits, z), weights
 
-    def around(self, theta: Floats, details: Mapping[str, float]) -> "MixedLogit":
+    def around(self, theta: Floats, details: Mapping[str, float]) -> MixedLogit:
         return self.using(min(int(details["draws"]), USUAL_DRAWS), theta)
 
     def household_thetas(self, thetas: Floats, evidence: Evidence, luck: Luck) -> Floats:

@@ -27,7 +27,7 @@ class Motion:
     held: list[int]  # the dimensions of z that keep their coefficients
 
     @classmethod
-    def at(cls, layout: Layout, theta: Floats) -> "Motion":
+    def at(cls, layout: Layout, theta: Floats) -> Motion:
         root = layout.cholesky(theta)
         sd = np.linalg.norm(root, axis=1)
         wide = [q for q, e in enumerate(layout.random) if layout.is_logged(e) and sd[q] > WIDE]

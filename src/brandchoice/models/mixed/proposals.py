@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.stats import qmc
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.draws import POINT_BITS
@@ -26,8 +27,6 @@ class Place(NamedTuple):
 @lru_cache(maxsize=8)
 def sobol_points(dimensions: int, count: int, seed: int) -> Ints:
     """(Q, R) scrambled Sobol points, as integers."""
-    from scipy.stats import qmc  # slow to import
-
     points = qmc.Sobol(dimensions, bits=POINT_BITS, rng=np.random.default_rng(seed)).random(count)
     return np.ascontiguousarray((points.T * 2.0**POINT_BITS).astype(np.int32))
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+lazy from ftfy import guess_bytes
 
 from brandchoice.data.columns.numbers import decimal_mark
 from brandchoice.data.names import fold
@@ -89,8 +90,6 @@ def _read_utf8(data: Contents, wanted: Sequence[str], ids: Sequence[str], decima
 def _utf8(raw: bytes) -> bytes:
     if raw.isascii():
         return raw
-    from ftfy import guess_bytes
-
     try:
         return guess_bytes(raw)[0].encode()
     except UnicodeError as error:

@@ -36,7 +36,7 @@ class ParquetFiles:
     partitions: tuple[dict[str, str | None], ...]  # each file's values of the columns that its folders give
 
     @classmethod
-    def at(cls, path: Path) -> "ParquetFiles":
+    def at(cls, path: Path) -> ParquetFiles:
         """Folders such as week=3/ give a column. Hidden files and those like _SUCCESS are passed over."""
         found = (
             [path]

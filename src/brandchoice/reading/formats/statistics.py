@@ -6,6 +6,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+lazy import pandas as pd
+lazy from pandas.io.stata import StataReader
+
 from brandchoice.errors import BrandChoiceError
 from brandchoice.reading.cells.table import Table
 from brandchoice.reading.formats.frames import from_pandas
@@ -14,8 +17,6 @@ Labels = Mapping[str, Mapping[Any, str]]  # by column, the name of each code
 
 
 def _stata(file: io.BytesIO) -> tuple[Any, Labels]:
-    from pandas.io.stata import StataReader
-
     with StataReader(file, convert_categoricals=False) as reader:
         frame, sets = reader.read(), reader.value_labels()
         # pandas has no public way to say which set of labels a column uses.
@@ -39,8 +40,6 @@ def _spss(file: io.BytesIO) -> tuple[Any, Labels]:
 
 
 def _sas(file: io.BytesIO) -> tuple[Any, Labels]:
-    import pandas as pd
-
     transport = file.getvalue().startswith(b"HEADER RECORD")
     frame = pd.read_sas(
         file, format="xport" if transport else "sas7bdat", encoding="utf-8" if transport else "infer"

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import polars as pl
+lazy import fastexcel
 
 from brandchoice.data.columns.numbers import decimal_mark
 from brandchoice.data.names import find
@@ -17,8 +18,6 @@ _DOUBTFUL = r"^-?[0-9]+\.[0-9]+$|^[0-9]{16,}$"
 
 def read_workbook(raw: bytes, wanted: Sequence[str], sheet: str | None) -> Table:
     """The named sheet, or the only one whose header has the `wanted` names."""
-    import fastexcel
-
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it remarks on every empty column
     try:
         book = fastexcel.read_excel(raw)
@@ -40,8 +39,6 @@ def read_workbook(raw: bytes, wanted: Sequence[str], sheet: str | None) -> Table
 
 
 def _columns(load: Callable[..., Any], width: int) -> list[pl.Series]:
-    import fastexcel
-
     def alone(at: int) -> pl.Series:
         try:
             return load(use_columns=[at]).to_polars().to_series()

@@ -69,7 +69,7 @@ def matched(ids: pl.Series, known: pl.Series, several: bool = False) -> pl.Serie
 class Rows:
     """Some rows of a table, with the means to point at a cell."""
 
-    source: "Source"
+    source: Source
     frame: pl.DataFrame
 
     def __len__(self) -> int:
@@ -112,7 +112,7 @@ class Source:
     missing: tuple[str, ...]
 
     @classmethod
-    def open(cls, path: Path, ids: Iterable[str | None], decimal: str | None) -> "Source":
+    def open(cls, path: Path, ids: Iterable[str | None], decimal: str | None) -> Source:
         if path.suffix.lower() == ".parquet":
             if not os.path.exists(path):
                 raise BrandChoiceError(f"There is no file {path}. Check the recipe and the data folder.")

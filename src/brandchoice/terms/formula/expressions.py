@@ -28,7 +28,7 @@ class Expression:
     as_category: bool = False  # written as C(column)
 
     @classmethod
-    def of(cls, node: Node) -> "Expression":
+    def of(cls, node: Node) -> Expression:
         if node.kind == "call" and node.value == "C":
             name = word(node, bind_arguments(node, "column", required=1)["column"])
             return cls(Node("name", name, source=name), as_category=True)

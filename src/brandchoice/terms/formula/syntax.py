@@ -26,7 +26,7 @@ class Node:
 
     kind: str
     value: str = ""
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
     source: str = field(default="", compare=False)  # as typed, without spaces or backticks
     place: slice = field(default_factory=lambda: slice(0), compare=False)  # in the formula's text
 

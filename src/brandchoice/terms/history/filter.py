@@ -25,7 +25,7 @@ class Met(NamedTuple):
     level: Ints  # (W, n)
 
     @classmethod
-    def of(cls, grid: Grid, bought: Ints, level: Ints, n_levels: int) -> "Met":
+    def of(cls, grid: Grid, bought: Ints, level: Ints, n_levels: int) -> Met:
         owner = np.concatenate([grid.owner, np.tile(grid.modelled(grid.owner), len(level))])
         levels = np.concatenate([bought, level.ravel()])
         known = levels < n_levels
@@ -61,7 +61,7 @@ class Filter:
     met: Met | None = None
 
     @classmethod
-    def of(cls, grid: Grid, level_of: Ints | None = None) -> "Filter":
+    def of(cls, grid: Grid, level_of: Ints | None = None) -> Filter:
         """A weighted average of all of a household's choices, from zero."""
         level_of = np.arange(grid.n_alternatives + 1) if level_of is None else level_of
         bought = level_of[grid.choice].astype(np.int32)
@@ -98,7 +98,7 @@ class Filter:
         )  # fmt: skip
         return state[:, :, :-1]
 
-    def after_warmup(self, initial: Floats) -> "Filter":
+    def after_warmup(self, initial: Floats) -> Filter:
         """The same filter, started from `initial` where each household's warm-up ends."""
         return replace(self, span=self.span._replace(begin=self.anchor), initial=initial, initial_slope=0.0)
 
@@ -107,14 +107,14 @@ class Filter:
         unwritten = replace(self, span=Span(self.span.begin, end, end), level=self.level[:, :0].copy())
         return unwritten._smoothed(gamma, gamma, np.empty((3, *unwritten.level.shape)), True, None)
 
-    def centred(self) -> "Filter":
+    def centred(self) -> Filter:
         """The same filter less what all levels have in common, which cancels out of every choice."""
         if self.level_of[:-1].max() == len(self.centre):  # an alternative without a level isn't shifted
             return self
         shift = (1 - self.centre.sum()) / len(self.centre)
         return replace(self, centre=self.centre + shift, initial=self.initial - shift * self.damping)
 
-    def delayed(self, lag: int) -> "Filter":
+    def delayed(self, lag: int) -> Filter:
         """The same filter, fed each purchase `lag` - 1 steps late, and none from before its start."""
         source = np.arange(len(self.bought)) - (lag - 1)
         exists = source >= np.repeat(self.span.begin, np.diff(self.span.end, prepend=0))

@@ -91,7 +91,7 @@ class Loyalty(HistoryTerm):
         dg, ddg = age * dg, age * (age - 1) * ddg
         return np.array([f * g, df * g + f * dg, (ddf * g + f * ddg) / 2 + df * dg])
 
-    def bind(self, context: Context) -> "Loyalty":
+    def bind(self, context: Context) -> Loyalty:
         if context.brand_multiplier:
             raise BrandChoiceError(
                 f"`{self.label}` can't be multiplied by `{context.brand_multiplier}`, which differs between "

@@ -31,7 +31,7 @@ class Smoothing:
     of_warmup: bool = False
 
     @classmethod
-    def from_option(cls, term: str, call: Node, option: Node | None) -> "Smoothing":
+    def from_option(cls, term: str, call: Node, option: Node | None) -> Smoothing:
         if option is None:
             return cls(term)
         if option.kind != "number" or not 0 <= float(option.value) <= 1:
@@ -128,7 +128,7 @@ class HistoryTerm(ABC):
         """Whether purchases before the data began would have counted in it."""
         return False
 
-    def bind(self, context: Context) -> "HistoryTerm":
+    def bind(self, context: Context) -> HistoryTerm:
         """The term as it applies to one model and one set of data."""
         return self
 
@@ -154,7 +154,7 @@ class HistoryTerm(ABC):
         ones."""
         raise NotImplementedError
 
-    def echo(self, shelves: Ahead) -> "Echo":
+    def echo(self, shelves: Ahead) -> Echo:
         """How each simulated occasion steps that state on."""
         raise NotImplementedError
 
