@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from forecasts import FORMULA, trips_of
 from harness import header, row, seconds, timed
 
 import brandchoice as bc
+
+BY_ITEM = ("Prices for all items", "Delistings", "The best range")  # their work grows with the range
 
 
 def deals_for(brands):
@@ -61,17 +64,16 @@ def speed(folder):
         "5 items": bc.simulate("pantry", households=2500, brands=5),
         "20 items": bc.simulate("pantry", households=2500, brands=20),
     }
-    files, cells = (folder / "demand.json", folder / "trips.parquet"), {}
-    for trips in panels.values():
+    files = folder / "demand.json", folder / "trips.parquet"
+    header("Trips", "Task", "Python", "Command")
+    for title, trips in panels.items():
         demand = bc.fit_demand(trips, FORMULA)
         demand.save(files[0]), trips.save(files[1])
         for name, (work, (verb, *arguments)) in tasks(demand, 1.3, folder).items():
-            ready = lambda demand=demand: demand.scenario([], periods=1)  # noqa: E731
-            times = timed(work, ready, 1e-9), command(verb, *files, *arguments, warm=False)
-            cells.setdefault(name, []).append(", ".join(seconds(each.seconds) for each in times))
-    header("In Python, and as a command", *panels)
-    for name, own in cells.items():
-        row(name, *own)
+            if title != "20 items" or name in BY_ITEM:
+                ready = partial(demand.scenario, [], periods=1)
+                times = timed(work, ready, 1e-9), command(verb, *files, *arguments, warm=False)
+                row(title, name, *(seconds(each.seconds) for each in times))
 
 
 def pyblp(_):

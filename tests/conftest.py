@@ -10,6 +10,11 @@ def pytest_addoption(parser):
     parser.addoption("--rewrite-docs", action="store_true", help="replace the output shown in the manual")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("thorough") and not item.config.getoption("--thorough"):
+        pytest.skip("only with --thorough")
+
+
 @pytest.fixture(scope="session")
 def thorough(request):
     return request.config.getoption("--thorough")

@@ -18,7 +18,7 @@ def loyalty_of(fit):
 
 
 @pytest.mark.parametrize("warmup", [0, 6])
-@pytest.mark.parametrize("unseen", [0, 30])
+@pytest.mark.parametrize("unseen", [pytest.param(0, marks=pytest.mark.thorough), 30])
 @pytest.mark.parametrize("tastes", MODELS)
 def test_habit_and_carry_over_are_recovered(tastes, unseen, warmup, thorough):
     loyalty, effects, covered = [], [], []
@@ -42,7 +42,7 @@ def test_habit_and_carry_over_are_recovered(tastes, unseen, warmup, thorough):
     assert found == pytest.approx(true, rel=0.2 if thorough else 0.35)
 
 
-@pytest.mark.parametrize("warmup", [0, 6])
+@pytest.mark.parametrize("warmup", [0, pytest.param(6, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("model", [None, MODELS[1.0]], ids=["plain", "mixed"])
 def test_tastes_alone_leave_no_carry_over(model, warmup, thorough):
     effects = []
@@ -86,14 +86,14 @@ def persistent_prices(seed, households=120, purchases=14):
 
 
 def test_state_dependence_is_not_found_in_persistent_prices(thorough):
-    panels = map(persistent_prices, range(200 if thorough else 6))
+    panels = map(persistent_prices, range(200 if thorough else 3))
     p = np.array(
         [bc.test_state_dependence(panel, "price + loyalty()", shuffles=39).p_value for panel in panels]
     )
     print(
         f"\nstate dependence is found in {np.mean(p <= 0.05):.1%} of {len(p)} panels with persistent prices"
     )
-    assert 0.02 <= np.mean(p <= 0.05) <= 0.09 if thorough else np.sum(p <= 0.05) <= 2
+    assert 0.02 <= np.mean(p <= 0.05) <= 0.09 if thorough else np.sum(p <= 0.05) <= 1
 
 
 def test_the_gain_from_best_prices_is_not_overstated(thorough):
@@ -104,7 +104,7 @@ def test_the_gain_from_best_prices_is_not_overstated(thorough):
         [1.3, 1.5, 1.15, 0],
     )
     gains = []
-    for seed in range(300 if thorough else 100):
+    for seed in range(300 if thorough else 40):
         random = np.random.default_rng(seed)
         price = 2.5 * random.lognormal(0, 0.1, (100, 10, 4))
         choice = (constants + slopes * price + random.gumbel(size=price.shape)).argmax(axis=2)

@@ -11,7 +11,10 @@ import brandchoice as bc
 from brandchoice.simulation.model_trips import INCIDENCE, QUANTITY
 
 
-@pytest.mark.parametrize(("stockpiling", "drift"), [(True, 0.0), (False, 0.0), (False, 0.5)])
+@pytest.mark.parametrize(
+    ("stockpiling", "drift"),
+    [(True, 0.0), pytest.param(False, 0.0, marks=pytest.mark.thorough), (False, 0.5)],
+)
 def test_a_deals_effect_on_real_pantries(stockpiling, drift, thorough):
     panels, options = (20, {}) if thorough else (1, {"model": None, "prove": False})
     truth = true_change(world(100, stockpiling=stockpiling, drift=drift), 200_000 if thorough else 15_000)

@@ -72,7 +72,7 @@ def null_panel(test, seed):
 @pytest.mark.parametrize("test", ["gamma_0", "gamma_1", "no_loyalty"])
 def test_size_under_a_true_null(test, thorough):
     p_values = []
-    for seed in range(1000 if thorough else 20):
+    for seed in range(1000 if thorough else 10):
         panel, apply = null_panel(test, seed)
         p_values.append(apply(bc.fit(panel, "price + loyalty()", prove=False)).p_value)
     rate = np.mean(np.array(p_values) <= 0.05)

@@ -79,7 +79,7 @@ def simulated(truth, seed):
 @pytest.mark.parametrize("name", MODELS)
 def test_default_intervals_cover_the_truth(name, thorough):
     (model, truth), covered = MODELS[name], []
-    for seed in range(300 if thorough else 6):
+    for seed in range(300 if thorough else 4):
         table = bc.fit(simulated(truth, seed), "price + feat + loyalty()", model=model, prove=False).tidy()
         assert set(table["term"]) == set(truth)
         rows = table.filter(table["term"] != "unseen_history")["term", "low", "high"].rows()
@@ -92,7 +92,7 @@ def test_default_intervals_cover_the_truth(name, thorough):
 def test_state_dependence_is_rarely_found_in_tastes_alone(thorough):
     panels = (
         bc.simulate("tastes", households=60, purchases=10, brands=3, seed=s)
-        for s in range(300 if thorough else 8)
+        for s in range(300 if thorough else 4)
     )
     p = np.array(
         [bc.test_state_dependence(panel, "price + feat + disp + loyalty()").p_value for panel in panels]

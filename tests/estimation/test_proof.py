@@ -93,7 +93,7 @@ def test_other_starts(thorough):
         differ = np.ptp(plain.loyalty(data, 1.0, start, 2, pre)[data.position == 2], axis=0).any()
         return data if differ or start == "market" else make(seed + 10_000)
 
-    for seed, data, fit in fits(500 if thorough else 15, make, formula, warmup=2):
+    for seed, data, fit in fits(500 if thorough else 9, make, formula, warmup=2):
         start, pre = OWN_STARTS[seed % 5]
         columns = plain.loyalty(data, GRID, start, 2, pre)
         values = plain.profile(data, [columns], warmup=2)

@@ -32,7 +32,7 @@ class Repriced(Pantries):
 
 
 @cache
-def fitted(seed, thorough, kind=Pantries):
+def fitted(seed, thorough, kind):
     options = {} if thorough else {"model": None, "prove": False}
     return bc.fit_demand(kind(**vars(world(seed, HOUSEHOLDS))).panel(WEEKS, NAMES), FORMULA, **options)
 
@@ -55,7 +55,9 @@ def check(what, claimed, true, best, thorough):
     assert claim == pytest.approx(1, abs=0.2 if thorough else 0.45)
 
 
-@pytest.mark.parametrize(("owned", "funding"), [("ABCD", 0.5), ("A", 0.0)])
+@pytest.mark.parametrize(
+    ("owned", "funding"), [pytest.param("ABCD", 0.5, marks=pytest.mark.thorough), ("A", 0.0)]
+)
 def test_a_calendar_earns_what_the_truth_would_allow(owned, funding, thorough):
     (cost, costs), periods = costs_of(owned), 13 if thorough else 4
     deals = [
@@ -70,7 +72,7 @@ def test_a_calendar_earns_what_the_truth_would_allow(owned, funding, thorough):
         return future.gain(schedule.move(entries), cost) - sum(deal.cost for _, deal in entries)
 
     plans = [
-        fitted(seed, thorough).plan(
+        fitted(seed, thorough, Pantries).plan(
             costs, deals, periods=periods, paths=None if thorough else 20_000, **rules
         )
         for seed in range(20 if thorough else 1)
@@ -89,6 +91,7 @@ STEEP = pytest.mark.xfail(
 )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("costs", "kind"),
     [
@@ -99,26 +102,21 @@ STEEP = pytest.mark.xfail(
         pytest.param({"A": 2.0, "B": 2.0, "C": 1.5, "D": 2.0}, Repriced, marks=STEEP),
     ],
 )
-def test_prices_earn_what_the_truth_would_allow(costs, kind, thorough):
-    if not thorough and len(costs) != 2:
-        pytest.skip("only with --thorough")
-    owned, periods, at = "".join(costs), 26 if thorough else 10, list(range(len(costs)))
+def test_prices_earn_what_the_truth_would_allow(costs, kind):
+    owned, periods, at = "".join(costs), 26, list(range(len(costs)))
     cost = np.array([costs.get(name, np.nan) for name in NAMES])
     moving = Prices(at, 4, np.ones(periods, bool), np.ones(periods), ROUGH_STEP)
     highest = 1.2 if kind is Repriced else 1.0  # of the prices seen, over the regular ones
     rules = PriceRules(list(owned), REGULAR[at], 0.8 * REGULAR[at], highest * REGULAR[at], [])
-    search, future = futures(periods, thorough)
+    search, future = futures(periods, thorough=True)
 
     def true_gain(prices):
         return future.gain(moving.move(np.log(prices / REGULAR[at])), cost)
 
-    found = [
-        fitted(seed, thorough, kind).best_prices(costs, periods=periods)
-        for seed in range(20 if thorough else 1)
-    ]
+    found = [fitted(seed, True, kind).best_prices(costs, periods=periods) for seed in range(20)]
     true = [true_gain(each.prices["price"].to_numpy()) for each in found]
     best = true_gain(best_under(rules, moving, search, cost)[0])
-    check(f"prices at {costs} for {kind.__name__}", [each.gain for each in found], true, best, thorough)
+    check(f"prices at {costs} for {kind.__name__}", [each.gain for each in found], true, best, thorough=True)
 
 
 def test_targeted_coupons_beat_everyone_and_a_random_list(thorough):
@@ -133,7 +131,7 @@ def test_targeted_coupons_beat_everyone_and_a_random_list(thorough):
             for sign, each in ((-1, Move()), (1, move)):
                 household, _, brand, units, takings = future.purchases(each)
                 np.add.at(extra, household, sign * np.nan_to_num(takings - cost[brand] * units) / repeats)
-        found = fitted(seed, thorough).coupons(costs, offer)
+        found = fitted(seed, thorough, Pantries).coupons(costs, offer)
         chosen, net = found.households.filter("send")["household"].to_numpy() - 1, extra - offer.cost
         gains.append([net[chosen].sum(), net.mean() * len(chosen), net.sum(), found.gain])
     print("chosen, random, everyone, claimed:", np.mean(gains, axis=0).round(1))

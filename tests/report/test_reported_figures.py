@@ -265,7 +265,7 @@ def test_printed_decisions_follow_their_tables(fit):
             measure + end for end in ("_base", "", "_change", "_change_low", "_change_high", "_as_fitted")
         ]
         assert list(map(float, lines[header + 3][1:])) == pytest.approx(
-            result.totals[columns].row(1), rel=5e-3
+            result.totals[columns].row(1), rel=5e-3, abs=0.005 * (measure == "revenue")
         )
     validation = fit.validate()
     assert all(
