@@ -3,15 +3,18 @@
 import errno
 import io
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 from xml.etree import ElementTree
 
 import plain
 import polars as pl
 import pytest
+from numba.core.dispatcher import Dispatcher
 
 import brandchoice as bc
 from brandchoice import machine
@@ -131,3 +134,11 @@ def test_figures_show_in_a_notebook_and_hold_any_name(tmp_path):
 
 def test_maketables_gets_a_list(fit):
     assert ["N", *fit.__maketables_default_stat_keys__[1:]] == fit.__maketables_default_stat_keys__
+
+
+def test_nothing_outside_the_kernels_calls_a_helper_that_would_compile_in_every_process():
+    names = [each.name for each in pkgutil.walk_packages(bc.__path__, "brandchoice.")]
+    modules = [import_module(name) for name in names if "kernels" not in name and "__main__" not in name]
+    used = [each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)]
+    assert used
+    assert [each for each in used if each.stats.cache_path is None] == []

@@ -216,3 +216,19 @@ def test_an_effect_that_the_data_lack_is_not_a_finding(tmp_path):
         "The data don't show that prices affect what is bought.",
         "The data don't show that feat changes any brand's share of purchases.",
     ]
+
+
+def test_an_item_that_has_ended_is_in_no_table_of_prices(trips, tmp_path):
+    frame = trips.to_frame()
+    late = pl.col("date") > pl.col("date").max() - pl.duration(weeks=3)
+    ended = pl.col("brand") == "C"
+    frame = frame.filter(
+        ~(late & (ended | (ended & (pl.col("chosen") == 1)).any().over("household", "occasion")))
+    )
+    roles = {"household": "household", "alternative": "brand", "choice": "chosen", "units": "units"}
+    panel = bc.read(frame, occasion="occasion", time="date", **roles)
+    bc.fit_demand(panel, "price", model=None, incidence="value()").report(tmp_path / "page.html")
+    texts = [text for _, text in Page((tmp_path / "page.html").read_text(encoding="utf-8")).texts]
+    prices = texts[texts.index("Prices") : texts.index("What promotions really add")]
+    assert "No longer on sale, and so left out: C." in texts
+    assert "B" in prices and "C" not in prices

@@ -1,5 +1,7 @@
 """What a household has at home, if it uses it up at a steady rate that follows from its earlier purchases."""
 
+import numpy as np
+
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
 from brandchoice.kernels.elementary import log
@@ -30,3 +32,9 @@ def supply_levels(units: Floats, elapsed: Floats, begin: Ints, end: Ints, state:
             out[t] = supply_term(left, bought / days)
             left, bought = left + units[t], bought + units[t]
         state[h, LEFT], state[h, BOUGHT], state[h, DAYS] = left, bought, days
+
+
+@kernel
+def supply_after(units: float, rate: float, days: int) -> Floats:
+    """The term on each of so many days after one purchase."""
+    return np.array([supply_term(left_after(day + 1.0, units, rate), rate) for day in range(days)])

@@ -145,7 +145,9 @@ def _prices(demand: DemandEstimate, data: Data | None, column: str | None, worke
     section.table(elasticity_table(findings.own_effects(table).drop("changed")), ELASTICITIES)
     if data is not None and few:
         caption = "The percent change in each column's units that week when the row's price rises 1%"
-        section.table(matrix_table(table, "{:.2f}"), caption)
+        on_sale = table.drop_nulls("elasticity")["alternative"].implode()
+        shown = table.filter(pl.col("changed").is_in(on_sale), pl.col("alternative").is_in(on_sale))
+        section.table(matrix_table(shown, "{:.2f}"), caption)
     return section, findings.about_prices([table], of="its units that week")
 
 
@@ -154,8 +156,9 @@ def _promotions(prospect: Prospect, cost: Floats | None) -> Part:
     if table.is_empty():
         return section, []
     section.say(
-        "Each row is one week of a promotion that the brand has had, in every store. Its extra units come "
-        f"from rivals, from the next {WEEKS_FOR_A_DEAL - 1} weeks, or from real growth in the category.",
+        "Each row is one week of a promotion that the brand has had, in every store, against a week at "
+        "regular prices with nothing promoted. Its extra units come from rivals, from the next "
+        f"{WEEKS_FOR_A_DEAL - 1} weeks, or from real growth in the category.",
         *what_holds_back(prospect.demand),
     )
 

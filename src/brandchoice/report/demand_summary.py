@@ -11,7 +11,7 @@ from brandchoice.display.records import plain
 from brandchoice.display.result import Block
 from brandchoice.display.tables import Table
 from brandchoice.estimation.uncertainty import Z_95
-from brandchoice.kernels.supply import left_after, supply_term
+from brandchoice.kernels.supply import supply_after
 from brandchoice.report import wording
 from brandchoice.report.summary import coefficient_table, fit_record
 from brandchoice.terms.history.trips import HalfLife
@@ -66,9 +66,7 @@ def what_holds_back(demand: DemandEstimate) -> list[str]:
     if not any(stage.coef[name] < -Z_95 * np.nan_to_num(stage.se[name]) for name in terms):
         return ["The data don't show that stock at home holds households back."]
     days, size, rate = np.arange(1.0, 366.0), counts.units / counts.purchases, counts.period.daily_units
-    effect = stage.coef.get("supply", 0.0) * np.array(
-        [supply_term(left_after(each, size, rate), rate) for each in days]
-    )
+    effect = stage.coef.get("supply", 0.0) * supply_after(size, rate, len(days))
     if "stock" in terms:
         half_life = HalfLife.days(stage.theta[stage.likelihood.parameters.position["stock.half_life"]])
         effect += stage.coef["stock"] * np.log1p(size * 0.5 ** (days / half_life))
