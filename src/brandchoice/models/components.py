@@ -42,8 +42,8 @@ class Component:
     def response(self, shift: Floats) -> Response:
         """If any one slot's utility moved by its `shift` (W, n), and no other's did."""
         raised = np.expm1(np.minimum(shift, 300.0))
-        others = 1 / (1 + self.p * raised)
-        return Response((1 - self.p) * raised * others, -self.p * raised * others)
+        step = raised / (1 + self.p * raised)
+        return Response((1 - self.p) * step, -self.p * step)
 
     def moved(self, chunk: Chunk, shifts: Shifts, count: int) -> Floats:
         """(C, J, J or 1) its part of `Likelihood.responses`."""

@@ -74,16 +74,18 @@ class _NestedComponent(Component):
     def response(self, shift: Floats) -> Response:
         """Within a nest, and between nests, the choice is a plain logit. A slot that multiplies its nest's
         sum by g raises that nest's utility by λ log g."""
-        own, others, _ = super().response(shift)
-        mates = []
-        for scale, q in zip(self.scales, self.within, strict=True):
-            inside, inner = q > 0, Component(1.0, self.theta, q).response(shift / scale)
-            nest = Component(1.0, self.theta, (self.p * inside).sum(axis=0))
-            outer = nest.response(scale * np.log1p(q * np.expm1(np.minimum(shift / scale, 300.0))))
-            own = np.where(inside, outer.own + inner.own * (1 + outer.own), own)
-            others = np.where(inside, outer.others, others)
-            mates.append((inside, inside * (outer.own + inner.others * (1 + outer.own) - outer.others)))
-        return Response(own, others, mates)
+        inside, q = self.within > 0, self.within.sum(axis=0)
+        scale, share = np.ones(q.shape), self.p.copy()  # of each slot's nest, which may be itself alone
+        for each, members in zip(self.scales, inside, strict=True):
+            np.copyto(scale, each, where=members)
+            np.copyto(share, (self.p * members).sum(axis=0), where=members)
+        inner = Component(1.0, self.theta, q).response(shift / scale)
+        raised = np.where(q > 0, scale * np.log1p(q * np.expm1(np.minimum(shift / scale, 300.0))), shift)
+        outer = Component(1.0, self.theta, share).response(raised)
+        kept = 1 + outer.own
+        extra = outer.own + inner.others * kept - outer.others
+        own = outer.own + inner.own * kept * (q > 0)
+        return Response(own, outer.others, [(members, members * extra) for members in inside])
 
 
 class NestedLogit(Likelihood):
