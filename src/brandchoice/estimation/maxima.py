@@ -104,6 +104,8 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
     checked = parameters.free & ~unbounded & ~_idle(parameters, theta, evaluation)
     moving = checked & ~parameters.on_bound(theta)
     tolerance = 1e-3 * (problem.tally.mean_weight) ** 0.5
+    if peak.value is not None:  # these may be fewer draws than the climb ended with
+        tolerance = 1000 * tolerance
     if point.status == "stalled":
         # On a kink the derivatives by a smoothing constant prove nothing; the climb's failure to rise does.
         checked = checked & parameters.free_except(parameters.smoothing)

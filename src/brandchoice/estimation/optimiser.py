@@ -83,15 +83,18 @@ def ascend(
     weight: float,
     done: Callable[[Point], bool],
     patience: int = 40,
+    longest: Floats | float = np.inf,
 ) -> Job[Point]:
     """Climbs from θ until `done`, or until `patience` tries in a row fail to rise.
 
-    A parameter is held where its bounds are equal.
+    A parameter is held where its bounds are equal. No step moves it by more than `longest`.
     """
     evaluation = yield from evaluate(objective, theta)
     flat_steps, stride = 0, 1.0
     for _ in range(MAX_STEPS):
-        point = newton_point(theta, evaluation, lower, upper)
+        point = newton_point(
+            theta, evaluation, np.maximum(lower, theta - longest), np.minimum(upper, theta + longest)
+        )
         if done(point):
             return point
         flat_steps = flat_steps + 1 if point.rise < FLAT * weight else 0

@@ -38,17 +38,38 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_LOOSE = {"contract", "reassoc"}
+
+
+def kernel[Function: Callable[..., Any]](function: Function, allocates: bool = True) -> Function:
     """A loop that releases the GIL and may reorder sums, but still honours NaN and infinity."""
-    compiled = njit(function, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+    compiled = njit(function, nogil=True, fastmath=_LOOSE, _nrt=allocates, **_OPTIONS)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled._cache = _Cache(function)
     return compiled
 
 
+def lean_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """A kernel that makes no arrays, and so needn't count references to them."""
+    return kernel(function, allocates=False)
+
+
+def inner[Function: Callable[..., Any]](function: Function, allocates: bool = False) -> Function:
+    """A part of kernels. Python can't call it, which saves much of the time to compile it."""
+    return njit(function, fastmath=_LOOSE, no_cpython_wrapper=True, _nrt=allocates, **_OPTIONS)
+
+
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
+    """An `inner` part that makes arrays."""
+    return inner(function, allocates=True)
+
+
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
-    """A scalar helper of kernels. Its arithmetic keeps the order in which it is written."""
-    return njit(function, error_model="numpy", fastmath={"contract"}, forceinline=True)
+    """A small `inner` part. Its arithmetic keeps the order in which it is written."""
+    return njit(
+        function, fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS
+    )
 
 
 class _CompileNotice(event.Listener):

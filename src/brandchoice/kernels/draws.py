@@ -1,4 +1,4 @@
-"""A household's draws of random coefficients, 64 at a time.
+"""A household's draws of random coefficients, a block of LANES at a time.
 
 Each of the design's E parameters has a latent value η = Σ θ[a] basis[a], where a basis row is 1, a
 household trait, or one of Q shaped standard normals. A link turns η into the coefficient.
@@ -11,11 +11,11 @@ import numpy as np
 from numba import uint64
 
 from brandchoice.arrays import Floats, Ints
-from brandchoice.kernels.compiler import inlined, kernel
+from brandchoice.kernels.compiler import inlined, inner, lean_kernel
 from brandchoice.kernels.elementary import exp, log
 from brandchoice.kernels.hashing import random_bits
+from brandchoice.kernels.vectors import LANES, Rows, Vector, every, from_row, larger, rows, sqrt
 
-LANES = 64
 NORMAL, UNIFORM, TRIANGULAR = 0, 1, 2  # shapes
 IDENTITY, EXP, NEGATIVE_EXP, CENSORED = 0, 1, 2, 3  # links
 POINT_BITS = 30
@@ -55,84 +55,79 @@ class Proposal(NamedTuple):
     tapered: bool  # never with defensive points
 
 
-@kernel
-def propose(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Floats) -> None:
-    """z (Q, LANES), and the log of the normal density over the proposal's, divided by their count."""
-    points, root, dimensions = proposal.points, proposal.root, len(z)
-    stream = random_bits(random_bits(proposal.seed, 0), proposal.keys[h])
-    at = uint64(block * LANES)
-    constant = -log(float(proposal.counts[h]))
+@inner
+def propose(proposal: Proposal, h: int, block: int, draws: Floats) -> Vector:
+    """Fills the first Q of `draws` (2 Q, LANES) with z. Returns the log of the normal density over the
+    proposal's, divided by their count."""
+    points, root, z = proposal.points, proposal.root, rows(draws)
+    stream, dimensions = random_bits(random_bits(proposal.seed, 0), proposal.keys[h]), len(points)
+    at, constant = uint64(block * LANES), -log(float(proposal.counts[h]))
     scale, taper = (TAPERED_SCALE, TAPER) if proposal.tapered else (LOGISTIC_SCALE, 0.0)
     for q in range(dimensions):
         constant += log(root[h, q, q] * scale / math.sqrt(2 * math.pi))
-    for r in range(LANES):
-        log_weight[r] = constant
-    for q in range(dimensions):
         shift = np.int32(random_bits(stream, q) >> uint64(64 - POINT_BITS))
         for r in range(uint64(LANES)):
-            u = ((points[q, at + r] ^ shift) + 0.5) * 2.0**-POINT_BITS
-            t = log(u / (1.0 - u))
-            kept = 1.0 / math.sqrt(1.0 + taper * t * t)
-            z[q, r] = scale * t * (TAIL + (1.0 - TAIL) * kept)
-            log_weight[r] += log((TAIL + (1.0 - TAIL) * kept * kept * kept) / (u * (1.0 - u)))
+            draws[q, r] = (np.int32(points[q, at + r] ^ shift) + 0.5) * 2.0**-POINT_BITS
+    log_weight, pending = every(constant), every(1.0)
+    for q in range(dimensions):
+        u = z[q]
+        spread = 1.0 / (u * (1.0 - u))
+        t = log(u * u * spread)
+        kept = 1.0 / sqrt(1.0 + taper * t * t)
+        z[q] = scale * t * (TAIL + (1.0 - TAIL) * kept)
+        pending *= (TAIL + (1.0 - TAIL) * kept * kept * kept) * spread
+        if q % 32 == 31 or q == dimensions - 1:  # each factor is below 2 ** 31
+            log_weight, pending = log_weight + log(pending), every(1.0)
     _move(root[h], proposal.centre[h], z)
     if proposal.defensive > 0.0:
-        _defend(proposal, h, block, z, log_weight)
+        log_weight = _defend(proposal, h, block, draws)
     _move(proposal.stretch, proposal.shift[h], z)
     for q in range(dimensions):
-        widening = log(abs(proposal.stretch[q, q]))
-        for r in range(LANES):
-            log_weight[r] += widening - 0.5 * z[q, r] * z[q, r]
+        log_weight += log(abs(proposal.stretch[q, q])) - 0.5 * z[q] * z[q]
+    return log_weight
 
 
 @inlined
-def _move(lower: Floats, shift: Floats, z: Floats) -> None:
-    for q in range(len(z) - 1, -1, -1):  # downwards, so that the earlier rows are still there
-        middle, own = shift[q], lower[q, q]
-        for r in range(LANES):
-            z[q, r] = middle + own * z[q, r]
-        for d in range(q):
-            share = lower[q, d]
-            if share != 0.0:
-                for r in range(LANES):
-                    z[q, r] += share * z[d, r]
+def _move(lower: Floats, shift: Floats, z: Rows) -> None:
+    for q in range(len(shift) - 1, -1, -1):  # downwards, so that the earlier rows are still there
+        moved = every(shift[q])
+        for d in range(uint64(q + 1)):
+            if lower[q, d] != 0.0:
+                moved += lower[q, d] * z[d]
+        z[q] = moved
 
 
-@inlined
-def _log_logistic(t: float) -> float:
-    """The log density of a standard logistic variable at t / LOGISTIC_SCALE."""
-    size = abs(t) / LOGISTIC_SCALE
-    return -size - 2.0 * log(1.0 + exp(-size))
+@inner
+def _log_logistic(t: Rows, dimensions: int) -> Vector:
+    """The log density of standard logistic variables at t / LOGISTIC_SCALE."""
+    total, product = every(0.0), every(1.0)
+    for q in range(dimensions):
+        size = larger(t[q], 0.0 - t[q]) * (1 / LOGISTIC_SCALE)
+        total, product = total - size, product * (1.0 + exp(0.0 - size))
+    return total - 2.0 * log(product)
 
 
-@kernel
-def _defend(proposal: Proposal, h: int, block: int, z: Floats, log_weight: Floats) -> None:
-    """Moves the last points to the wide component, and weights all by the mixture's density."""
-    root, share, dimensions, count = proposal.root, proposal.defensive, len(z), proposal.counts[h]
+@inner
+def _defend(proposal: Proposal, h: int, block: int, draws: Floats) -> Vector:
+    """Moves the last points to the wide component, and returns weights by the mixture's density."""
+    root, share, count, dimensions = proposal.root, proposal.defensive, proposal.counts[h], len(draws) // 2
     first_wide = min(LANES, max(0, int(count * (1.0 - share)) - block * LANES))
-    t = np.empty((dimensions, LANES))
-    near, far = np.full(LANES, log(1.0 - share)), np.full(LANES, log(share))
+    z, t, width = rows(draws), from_row(rows(draws), dimensions), 0.0
     for sweep in range(2 if first_wide < LANES else 1):
         for q in range(dimensions):
-            for r in range(LANES):
-                t[q, r] = z[q, r] - proposal.centre[h, q]
+            apart = z[q] - proposal.centre[h, q]
             for d in range(q):
-                for r in range(LANES):
-                    t[q, r] -= root[h, q, d] * t[d, r]
-            for r in range(LANES):
-                t[q, r] /= root[h, q, q]
+                apart -= root[h, q, d] * t[d]
+            t[q] = apart * (1.0 / root[h, q, q])
         for q in range(dimensions if sweep == 0 else 0):
+            width += log(root[h, q, q])
             for r in range(first_wide, LANES):
-                z[q, r] = t[q, r]
-    for q in range(dimensions):
-        width = log(root[h, q, q])
-        for r in range(LANES):
-            near[r] += _log_logistic(t[q, r]) - width
-            far[r] += _log_logistic(z[q, r])
+                draws[q, r] = draws[dimensions + q, r]
+    near = _log_logistic(t, dimensions) + (log(1.0 - share) - width)
+    far = _log_logistic(z, dimensions) + log(share)
+    top = larger(near, far)
     constant = dimensions * log(LOGISTIC_SCALE / math.sqrt(2 * math.pi)) - log(float(count))
-    for r in range(LANES):
-        top = max(near[r], far[r])
-        log_weight[r] = constant - top - log(1.0 + exp(-abs(near[r] - far[r])))
+    return constant - top - log(1.0 + exp(near + far - 2.0 * top))
 
 
 @inlined
@@ -143,15 +138,10 @@ def _shaped(shape: int, z: float) -> float:
     return math.copysign(1.0 - math.sqrt(math.erfc(abs(z) / math.sqrt(2.0))), z)
 
 
-@inlined
-def basis_rows(mixing: Mixing) -> int:
-    return 1 + len(mixing.shape) + mixing.traits.shape[1] + len(mixing.products)
-
-
-@kernel
+@inner
 def link_draws(mixing: Mixing, h: int, z: Floats, basis: Floats, jets: Floats) -> None:
     """Fills basis (1 + Q + T + S, R), and jets[3e : 3e + 3] with coefficient e and two derivatives by η."""
-    dimensions, lanes = z.shape
+    dimensions, lanes = len(mixing.shape), z.shape[1]
     for r in range(lanes):
         basis[0, r] = 1.0
     for q in range(dimensions):
@@ -197,27 +187,21 @@ def link_draws(mixing: Mixing, h: int, z: Floats, basis: Floats, jets: Floats) -
                 jets[3 * e, r], jets[3 * e + 1, r], jets[3 * e + 2, r] = value, value, value
 
 
-@kernel
-def propose_all(proposal: Proposal, z: Floats, log_weight: Floats) -> None:
+@lean_kernel
+def propose_all(proposal: Proposal, scratch: Floats, z: Floats, log_weight: Floats) -> None:
     """`propose` for every household and block: z (H, Q, R) and log_weight (H, R)."""
-    part, weights = np.empty((z.shape[1], LANES)), np.empty(LANES)
     for h in range(len(z)):
         for block in range(z.shape[2] // LANES):
-            propose(proposal, h, block, part, weights)
-            for r in range(LANES):
-                log_weight[h, block * LANES + r] = weights[r]
-                for q in range(len(part)):
-                    z[h, q, block * LANES + r] = part[q, r]
+            rows(log_weight[h])[block] = propose(proposal, h, block, scratch)
+            for q in range(z.shape[1]):
+                rows(z[h, q])[block] = rows(scratch)[q]
 
 
-@kernel
-def link_all(mixing: Mixing, z: Floats, out: Floats) -> None:
+@lean_kernel
+def link_all(mixing: Mixing, z: Floats, basis: Floats, jets: Floats, out: Floats) -> None:
     """out (H, E, R): the coefficients at z (H, Q, R)."""
-    households, _, lanes = z.shape
-    basis = np.empty((basis_rows(mixing), lanes))
-    jets = np.empty((3 * len(mixing.link), lanes))
-    for h in range(households):
+    for h in range(len(z)):
         link_draws(mixing, h, z[h], basis, jets)
         for e in range(len(mixing.link)):
-            for r in range(lanes):
+            for r in range(z.shape[2]):
                 out[h, e, r] = jets[3 * e, r]

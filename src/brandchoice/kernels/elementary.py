@@ -1,12 +1,9 @@
-"""exp and log as polynomials, because LLVM vectorises these and not numba's own."""
+"""exp and log as polynomials, because LLVM vectorises these and not numba's own. They take vectors too."""
 
 import math
-from typing import Any
-
-from numba import types
-from numba.extending import intrinsic
 
 from brandchoice.kernels.compiler import inlined
+from brandchoice.kernels.vectors import larger, reinterpret
 
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
@@ -17,35 +14,24 @@ SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 LOWEST_EXPONENT = -300.0
 
 
-@intrinsic
-def _reinterpret(_: Any, source: Any) -> Any:
-    """The bits of a float64 as an int64, or the reverse."""
-    target = types.int64 if source == types.float64 else types.float64
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(target))
-
-    return target(source), generate
-
-
 @inlined
 def exp(x: float) -> float:
     """e**x for x up to 700, within 4e-16 relative. Anything below -300 counts as -300."""
-    x = LOWEST_EXPONENT if x < LOWEST_EXPONENT else x
+    x = larger(x, LOWEST_EXPONENT)
     shifted = x * (1 / math.log(2)) + ROUNDER
     doublings = shifted - ROUNDER
     r = (x - doublings * LN2_HIGH) - doublings * LN2_LOW
     c = EXP_SERIES
     high = (((((c[0] * r + c[1]) * r + c[2]) * r + c[3]) * r + c[4]) * r + c[5]) * r + c[6]
     series = (((((high * r + c[7]) * r + c[8]) * r + c[9]) * r + c[10]) * r + c[11]) * r + c[12]
-    return series * _reinterpret((_reinterpret(shifted) + 1023) << 52)
+    return series * reinterpret((reinterpret(shifted) + 1023) << 52)
 
 
 @inlined
 def log(x: float) -> float:
     """The natural log of a positive, normal float."""
-    doublings = (_reinterpret(x) - SQRT_HALF_BITS) >> 52
-    mantissa = _reinterpret(_reinterpret(x) - (doublings << 52))
+    doublings = (reinterpret(x) - SQRT_HALF_BITS) >> 52
+    mantissa = reinterpret(reinterpret(x) - (doublings << 52))
     s = (mantissa - 1.0) / (mantissa + 1.0)
     q, c = s * s, ATANH_SERIES
     high = (((c[0] * q + c[1]) * q + c[2]) * q + c[3]) * q + c[4]

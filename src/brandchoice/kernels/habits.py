@@ -6,12 +6,11 @@ import numpy as np
 from numba import uint64
 
 from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.kernels.compiler import inlined
+from brandchoice.kernels.compiler import allocating, inlined
 from brandchoice.kernels.elementary import exp, log
 from brandchoice.kernels.lanes import lane_odds, lane_utilities
 from brandchoice.kernels.nests import nest_utilities
 from brandchoice.kernels.smoothing import step
-from brandchoice.kernels.unseen import add_past, start_past
 
 # What feeds a filter. VALUE marks the term that is worked out from the utilities.
 CHOICES, PRICES, UNITS, TRIPS, NOTHING, VALUE, SUPPLY = range(7)
@@ -71,7 +70,7 @@ class State(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    past: Floats  # (3, J, R) as `start_past` fills it
+    past: Floats  # (J, R) the shares of the unseen past
     sums: Floats  # (3, nests, R)
     nest: Ints  # (W)
     pull: Floats  # (R), and so are the rest
@@ -81,11 +80,11 @@ class Scratch(NamedTuple):
     fed: Ints
 
 
-@inlined
+@allocating
 def scratch_for(offers: Offers, tastes: Tastes) -> Scratch:
     slots, lanes = len(offers.alternative), tastes.coef.shape[2]
     return Scratch(
-        np.empty((3, tastes.known, lanes)), np.empty((3, len(tastes.nest), lanes)),
+        np.empty((tastes.known, lanes)), np.empty((3, len(tastes.nest), lanes)),
         np.empty(slots, np.int64),
         np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes, np.int64),
     )  # fmt: skip
@@ -96,7 +95,14 @@ def meet(h: int, tastes: Tastes, work: Scratch) -> int:
     """Readies `work` for a household, and returns its row of the tastes."""
     own = h if len(tastes.coef) > 1 else 0
     if tastes.unseen:
-        start_past(tastes.coef[own], tastes.kappa[own], work.past)
+        past, lanes = work.past, len(work.total)
+        for a in range(len(past)):
+            for r in range(lanes):
+                past[a, r] = tastes.kappa[own, r] * tastes.coef[own, a, r]
+        lane_odds(past, work.top, work.total, lanes)
+        for a in range(len(past)):
+            for r in range(lanes):
+                past[a, r] /= work.total[r]
     return own
 
 
@@ -130,7 +136,7 @@ def choice_odds(
     `work.total`. The logit of those odds is the model's choice."""
     alternative, level, pull, (slots, lanes) = offers.alternative, state.level, work.pull, v.shape
     strength, purchases, fading = tastes.strength, state.purchases, state.fading
-    lane_utilities(offers.columns, offers.columns[:0], alternative, i, tastes.coef[own], v, lanes)
+    lane_utilities(offers.columns, alternative, i, tastes.coef[own], v, lanes)
     for f in range(filters.in_choice):
         first, last = filters.window[f, 0] + state.warmup[h], filters.window[f, 1] + state.warmup[h]
         for r in range(lanes):
@@ -154,7 +160,10 @@ def choice_odds(
             scale = offers.multiplier[f, j, i]
             for r in range(lanes):
                 pull[r] *= scale * fading[h, f, r]
-            add_past(work.past, pull, alternative, i, v, lanes)
+            for j in range(slots):
+                a = alternative[j, i]
+                for r in range(lanes if a < tastes.known else 0):
+                    v[j, r] += pull[r] * work.past[a, r]
     if tastes.nested:
         for j in range(slots):
             work.nest[j] = tastes.nest_of[alternative[j, i]]

@@ -11,7 +11,7 @@ import numpy as np
 from numba import uint64
 
 from brandchoice.arrays import Floats, Ints
-from brandchoice.kernels.compiler import inlined, kernel
+from brandchoice.kernels.compiler import inlined, inner, kernel
 from brandchoice.kernels.elementary import exp, log
 
 
@@ -52,7 +52,7 @@ def _mode(odds: Floats, m: Floats, count: int, sigma: float, total: float) -> tu
     return z, curvature
 
 
-@kernel
+@inner
 def _moments(odds: Floats, m: Floats, count: int, factor: float) -> tuple[float, float]:
     expected, variance = 0.0, 0.0
     for t in range(count):

@@ -1,6 +1,5 @@
 """R choices at once, along the contiguous axis: one occasion under R sets of coefficients, or R occasions."""
 
-import numpy as np
 from numba import uint64
 
 from brandchoice.arrays import Floats, Ints
@@ -11,18 +10,9 @@ ABSENT = -1e300  # the utility of an empty slot
 
 
 @inlined
-def pair(row: int, column: int) -> int:
-    """The place of (row, column), with column <= row, in a packed lower triangle."""
-    return uint64(np.int64(row) * (np.int64(row) + 1) // 2 + np.int64(column))
-
-
-@inlined
-def lane_utilities(
-    static: Floats, dynamic: Floats, alternative: Ints, i: int, coef: Floats, v: Floats, lanes: int
-) -> None:
+def lane_utilities(columns: Floats, alternative: Ints, i: int, coef: Floats, v: Floats, lanes: int) -> None:
     """v (W, R) on occasion i, from the coefficients (all columns, R)."""
-    n_static = len(static)
-    first = len(coef) - n_static - len(dynamic)
+    first = len(coef) - len(columns)
     for j in range(len(v)):
         a = alternative[j, i]
         if a >= first:
@@ -32,7 +22,7 @@ def lane_utilities(
         for r in range(lanes):
             v[j, r] = coef[a, r]
         for k in range(len(coef) - first):
-            x = static[k, j, i] if k < n_static else dynamic[k - n_static, j, i]
+            x = columns[k, j, i]
             if x != 0.0:
                 for r in range(lanes):
                     v[j, r] += x * coef[first + k, r]

@@ -10,7 +10,7 @@ import numpy as np
 from numba import uint64
 
 from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.kernels.compiler import kernel
+from brandchoice.kernels.compiler import allocating, inner, kernel
 from brandchoice.kernels.elementary import log
 from brandchoice.kernels.lanes import ABSENT, lane_odds
 
@@ -140,7 +140,7 @@ def moments(
             spread[first + k] = max(spread[first + k], farthest[k, lane])
 
 
-@kernel
+@inner
 def _add_products(z: Floats, weight: Floats, length: int, place: Ints, sign: float, out: Floats) -> None:
     """out[place[a], place[b]] += sign Σ_i weight[i] z[a, i] z[b, i] for b <= a; if sign < 0, for b < a.
 
@@ -164,7 +164,7 @@ def _add_products(z: Floats, weight: Floats, length: int, place: Ints, sign: flo
                     out[place[row], place[column]] += sign * sums[3 * (row - a) + column - b]
 
 
-@kernel
+@allocating
 def _dense_constants(
     p: Floats, near: Floats, weight: Floats, at: int, lanes: int, score: Floats, information: Floats
 ) -> None:
@@ -184,7 +184,7 @@ def _dense_constants(
     _add_products(near, weight, lanes, live[:count], -1.0, information)
 
 
-@kernel
+@allocating
 def _scattered_constants(
     p: Floats, weight: Floats, alternative: Ints, at: int, lanes: int, score: Floats, information: Floats
 ) -> None:

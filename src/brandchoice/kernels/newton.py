@@ -3,7 +3,7 @@
 import numpy as np
 
 from brandchoice.arrays import Floats, Ints
-from brandchoice.kernels.compiler import kernel
+from brandchoice.kernels.compiler import inner, kernel
 
 LEAST_SHIFT = 1e-13
 
@@ -47,21 +47,15 @@ def bounded_newton(
             if not pinned[i]:
                 moving[size] = i
                 size += 1
-        if not _cholesky(hessian, unit, moving, size, shift, factor):
+        if not cholesky(hessian, unit, moving, size, shift, factor):
             shift *= 100.0 if shift < 1e-6 else 2.0
-            while shift < 1e30 and not _cholesky(hessian, unit, moving, size, shift, factor):
+            while shift < 1e30 and not cholesky(hessian, unit, moving, size, shift, factor):
                 shift *= 100.0 if shift < 1e-6 else 2.0
             shift, settled = 2.0 * shift, False  # doubled, or the step would be all but infinite
             continue
         for i in range(size):
-            total = pull[moving[i]]
-            for j in range(i):
-                total -= factor[i, j] * move[j]
-            move[i] = total / factor[i, i]
-        for i in range(size - 1, -1, -1):
-            move[i] /= factor[i, i]
-            for j in range(i):
-                move[j] -= factor[i, j] * move[i]
+            move[i] = pull[moving[i]]
+        solve_factored(factor, size, move, move)
         fraction, blocker = 1.0, -1
         for i in range(size):
             k = moving[i]
@@ -78,8 +72,8 @@ def bounded_newton(
     return np.inf
 
 
-@kernel
-def _cholesky(hessian: Floats, unit: Floats, moving: Ints, size: int, shift: float, factor: Floats) -> bool:
+@inner
+def cholesky(hessian: Floats, unit: Floats, moving: Ints, size: int, shift: float, factor: Floats) -> bool:
     """Factors shift I - H, scaled and cut down to the `moving` entries. False if it isn't definite."""
     for i in range(size):
         for j in range(i + 1):
@@ -93,3 +87,17 @@ def _cholesky(hessian: Floats, unit: Floats, moving: Ints, size: int, shift: flo
             else:
                 return False
     return True
+
+
+@inner
+def solve_factored(factor: Floats, size: int, right: Floats, out: Floats) -> None:
+    """Solves F F' out = right, where F is the lower `factor`."""
+    for i in range(size):
+        total = right[i]
+        for j in range(i):
+            total -= factor[i, j] * out[j]
+        out[i] = total / factor[i, i]
+    for i in range(size - 1, -1, -1):
+        out[i] /= factor[i, i]
+        for j in range(i):
+            out[j] -= factor[i, j] * out[i]

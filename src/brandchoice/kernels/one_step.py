@@ -2,16 +2,29 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from numba import uint64
 
 from brandchoice.arrays import Floats, Ints
-from brandchoice.kernels.compiler import inlined, kernel
-from brandchoice.kernels.draws import LANES, Mixing, Proposal, basis_rows
+from brandchoice.kernels.compiler import inlined, lean_kernel
+from brandchoice.kernels.draws import Mixing, Proposal
 from brandchoice.kernels.elementary import exp
-from brandchoice.kernels.lanes import lane_odds, lane_utilities
-from brandchoice.kernels.mixed import Products, draw_coefficients, new_jets
-from brandchoice.kernels.unseen import add_past, pull_of_past, start_past
+from brandchoice.kernels.mixed import Block, Products, draw_coefficients
+from brandchoice.kernels.offers import Purchases
+from brandchoice.kernels.sweep import Sweep, odds_of
+from brandchoice.kernels.unseen import past_in, pull_of_past, start_past
+from brandchoice.kernels.vectors import (
+    LANES,
+    Vector,
+    every,
+    from_row,
+    lane_max,
+    lane_sum,
+    larger,
+    new_rows,
+    rows,
+    smaller,
+    where_below,
+)
 
 SMALL = 1e-3  # below this, exp(x) - 1 would lose digits that four terms of its series keep
 
@@ -35,98 +48,109 @@ class Predictions(NamedTuple):
     moved: Floats  # (C, J, J or 1) purchases of the second, or of its own, when the first alone changes
 
 
+class Kept(NamedTuple):
+    """A household's B blocks of draws, kept while its occasions go by. All end in LANES."""
+
+    coef: Floats  # (B, J + K)
+    past: Floats  # (B, 3 J or 0)
+    share: Floats  # (B) each draw's weight
+    p: Floats  # (B, W)
+    g: Floats  # (B) scratch
+
+
+def kept_for(work: Sweep, proposal: Proposal) -> Kept:
+    blocks = proposal.points.shape[1] // LANES
+    coef, past, p = (new_rows(blocks, len(each)) for each in (work.coef, work.past, work.p))
+    return Kept(coef, past, new_rows(blocks), p, new_rows(blocks))
+
+
 @inlined
-def _expm1(x: float) -> float:
+def _expm1(x: Vector) -> Vector:
     series = x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
-    return series if abs(x) < SMALL else exp(x if x < 300.0 else 300.0) - 1.0
+    if lane_max(x * x) < SMALL * SMALL:
+        return series
+    return where_below(x * x, SMALL * SMALL, series, exp(smaller(x, 300.0)) - 1.0)
 
 
 @inlined
-def _respond(
-    out: Predictions, alternative: Ints, i: int, coef: Floats, p: Floats, share: Floats, g: Floats
-) -> None:
-    """Slot k's move changes p[j] by ([j = k] - p[j]) g. `share` (R) weights the draws; g is scratch."""
-    lanes, count, cross = uint64(len(g)), out.moved.shape[1], out.moved.shape[2] > 1
+def _respond(out: Predictions, data: Purchases, i: int, kept: Kept) -> None:
+    """Offer k's move changes p[j] by ([j = k] - p[j]) g."""
+    at, size, cross = data.first[i], data.first[i + 1] - data.first[i], out.moved.shape[2] > 1
+    blocks, slots, columns = len(kept.share), kept.p.shape[1], kept.coef.shape[1]
+    coef, share, p, g = rows(kept.coef), rows(kept.share), rows(kept.p), rows(kept.g)
     for c in range(len(out.moves)):
-        for k in range(len(p)):
-            changed, still = alternative[k, i], True
+        for k in range(size):
+            changed, slot, still = data.alternative[at + k], data.slot[at + k], True
             for f in range(len(out.columns)):
-                size, column = out.moves[c, f, k, i], uint64(out.columns[f])
-                if size != 0.0 and changed < count:
-                    for r in range(lanes):
-                        g[r] = size * coef[column, r] + (0.0 if still else g[r])
+                move = out.moves[c, f, slot, i]
+                if move != 0.0:
+                    for b in range(blocks):
+                        g[b] = move * coef[b * columns + out.columns[f]] + (every(0.0) if still else g[b])
                     still = False
             if still:
                 continue
-            own = 0.0
-            for r in range(lanes):
-                raised = p[k, r] * _expm1(g[r])
-                g[r] = share[r] * raised / (1.0 + raised)
-                own += g[r] * (1.0 - p[k, r])
-            out.moved[c, changed, changed if cross else 0] += out.weight[i] * own
-            for j in range(len(p) if cross else 0):
-                if j != k and alternative[j, i] < count:
-                    lost = 0.0
-                    for r in range(lanes):
-                        lost += g[r] * p[j, r]
-                    out.moved[c, changed, alternative[j, i]] -= out.weight[i] * lost
+            own = every(0.0)
+            for b in range(blocks):
+                raised = p[b * slots + k] * _expm1(g[b])
+                g[b] = share[b] * raised / (1.0 + raised)
+                own += g[b] * (1.0 - p[b * slots + k])
+            out.moved[c, changed, changed if cross else 0] += out.weight[i] * lane_sum(own)
+            for j in range(size if cross else 0):
+                if j != k:
+                    lost = every(0.0)
+                    for b in range(blocks):
+                        lost += g[b] * p[b * slots + j]
+                    out.moved[c, uint64(changed), uint64(data.alternative[at + j])] -= out.weight[
+                        i
+                    ] * lane_sum(lost)
 
 
-@kernel
+@lean_kernel
 def one_step_ahead(
-    static: Floats,
-    dynamic: Floats,
-    alternative: Ints,
-    chosen: Ints,
-    omega: Floats,
+    data: Purchases,
     kappa: float,
-    n_all: int,
     mixing: Mixing,
     proposal: Proposal,
     values: Products,
     stage: Stage,
+    block: Block,
+    kept: Kept,
     out: Predictions,
 ) -> None:
-    """All households take as many draws. They are worked a block at a time, which stays in the cache."""
-    blocks, slots = proposal.points.shape[1] // LANES, len(alternative)
-    z, basis = np.empty((len(mixing.shape), LANES)), np.empty((basis_rows(mixing), LANES))
-    jets, p, rows = new_jets(mixing), np.empty((slots, LANES)), np.empty((4, LANES))
-    coefs, shares = np.zeros((blocks, n_all, LANES)), np.empty((blocks, LANES))
-    pasts = np.zeros((blocks, 3, n_all - len(static) - len(dynamic), LANES))
-    top, total, pull, g = rows[0], rows[1], rows[2], rows[3]
+    """All households take as many draws."""
+    blocks, slots, columns, pasts = len(kept.share), kept.p.shape[1], kept.coef.shape[1], kept.past.shape[1]
+    coefs, past, share, odds = rows(kept.coef), rows(kept.past), rows(kept.share), rows(kept.p)
     for h in range(len(stage.begin)):
         if stage.first[h] == stage.end[h]:
             continue
-        highest, mass = -1e300, 0.0
+        highest, mass = -1e300, every(0.0)
         for b in range(blocks):
-            draw_coefficients(proposal, mixing, values, h, b, z, shares[b], basis, jets, coefs[b])
-            for r in range(LANES):
-                highest, top[r] = max(highest, shares[b, r]), kappa
-            if omega.shape[1]:
-                start_past(coefs[b], top, pasts[b])
+            coef = from_row(coefs, b * columns)
+            share[b] = draw_coefficients(proposal, mixing, values, h, b, block, coef)
+            highest = max(highest, lane_max(share[b]))
+            if pasts:
+                start_past(coef, data.count, every(kappa), past_in(from_row(past, b * pasts), data.count))
         for b in range(blocks):
-            for r in range(LANES):
-                shares[b, r] = exp(shares[b, r] - highest)
-                mass += shares[b, r]
+            share[b] = exp(share[b] - highest)
+            mass += share[b]
         for i in range(stage.begin[h], stage.end[h]):
-            scale, mass, c = 1.0 / mass, 0.0, chosen[i]
+            scale, at, size = 1.0 / lane_sum(mass), data.first[i], data.first[i + 1] - data.first[i]
             for b in range(blocks):
-                coef, share = coefs[b], shares[b]
-                lane_utilities(static, dynamic, alternative, i, coef, p, LANES)
-                if pull_of_past(omega, i, coef, pasts.shape[2], pull, LANES):
-                    add_past(pasts[b], pull, alternative, i, p, LANES)
-                lane_odds(p, top, total, LANES)
-                for r in range(LANES):
-                    total[r], share[r] = 1.0 / total[r], share[r] * scale
-                for j in range(slots):
-                    mean = 0.0
-                    for r in range(LANES):
-                        p[j, r] *= total[r]
-                        mean += share[r] * p[j, r]
-                    out.p[j, i] += mean if i >= stage.first[h] else 0.0
-                if i >= stage.first[h] and out.weight[i] != 0.0:
-                    _respond(out, alternative, i, coef, p, share, g)
-                for r in range(LANES):
-                    # The floor keeps the products clear of subnormal numbers, which are slow.
-                    share[r] = max(share[r], 1e-150) * (p[c, r] if stage.conditional else 1.0)
-                    mass += share[r]
+                coef, p = from_row(coefs, b * columns), from_row(odds, b * slots)
+                pull, reaches_back = pull_of_past(data, i, coef)
+                total = 1.0 / odds_of(data, i, coef, pull, reaches_back, from_row(past, b * pasts), p)[0]
+                share[b] *= scale
+                for j in range(size):
+                    p[j] *= total
+            for j in range(size if i >= stage.first[h] else 0):
+                mean = every(0.0)
+                for b in range(blocks):
+                    mean += share[b] * odds[b * slots + j]
+                out.p[data.slot[at + j], i] = lane_sum(mean)
+            if i >= stage.first[h] and out.weight[i] != 0.0:
+                _respond(out, data, i, kept)
+            mass = every(0.0)
+            for b in range(blocks):
+                if stage.conditional:  # the floor keeps clear of subnormal numbers, which are slow
+                    share[b] = larger(share[b], 1e-150) * odds[b * slots + data.chosen[i]]
+                mass += share[b]

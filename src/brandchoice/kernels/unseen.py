@@ -1,185 +1,161 @@
-"""The unseen past's part in a mixed logit's utilities and derivatives, under R sets of coefficients.
+"""The unseen past's part in the derivatives of a household's log-likelihood, lane by lane.
 
 With a the constants, s = softmax(κ a) and q = ds/dκ, column k gains ω[k] s, so the utility gains u s with
 u = Σ ω[k] coef[k]. A constant's derivative is then (1 + u κ s[a]) on its own brand, less κ s[a] times the
 column u s. That column and κ's own, u q, follow all the others in `score` and `information`.
 """
 
-import numpy as np
+from typing import NamedTuple
 
-from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.kernels.compiler import inlined, kernel
-from brandchoice.kernels.lanes import lane_odds, pair
+from numba import uint64
 
-SHARES, SLOPES, RESIDUALS = 0, 1, 2  # the first axis of `past`: s, q, and Σ u (y - p)
-SCRATCH_ROWS = 7
+from brandchoice.kernels.compiler import inlined, inner
+from brandchoice.kernels.elementary import exp
+from brandchoice.kernels.offers import Purchases
+from brandchoice.kernels.vectors import Rows, Vector, every, from_row, larger
 
 
-@kernel
-def start_past(coef: Floats, kappa: Floats, past: Floats) -> None:
-    """Fills past (3, J, R) from the constants, which are the first rows of coef, and κ (R)."""
-    count, lanes = past.shape[1:]
-    top, total, mean = np.empty(lanes), np.empty(lanes), np.zeros(lanes)
-    for a in range(count):
-        for r in range(lanes):
-            past[SHARES, a, r] = kappa[r] * coef[a, r]
-    lane_odds(past[SHARES], top, total, lanes)
-    for a in range(count):
-        for r in range(lanes):
-            mean[r] += past[SHARES, a, r] * coef[a, r]
-    for a in range(count):
-        for r in range(lanes):
-            share = past[SHARES, a, r] = past[SHARES, a, r] / total[r]
-            past[SLOPES, a, r], past[RESIDUALS, a, r] = share * (coef[a, r] - mean[r] / total[r]), 0.0
+class Past(NamedTuple):
+    shares: Rows  # (J) s
+    slopes: Rows  # (J) q
+    residuals: Rows  # (J) Σ u (y - p)
 
 
 @inlined
-def pull_of_past(omega: Floats, i: int, coef: Floats, n_alternatives: int, pull: Floats, lanes: int) -> bool:
-    """Sets pull (R) to u on occasion i, and says whether any column reaches back before the data."""
-    reaches_back = False
-    for r in range(lanes):
-        pull[r] = 0.0
-    for k in range(omega.shape[1]):
-        weight = omega[i, k]
-        if weight != 0.0:
-            reaches_back = True
-            for r in range(lanes):
-                pull[r] += weight * coef[n_alternatives + k, r]
-    return reaches_back
+def past_in(space: Rows, count: int) -> Past:
+    return Past(space, from_row(space, count), from_row(space, 2 * count))
 
 
 @inlined
-def add_past(past: Floats, pull: Floats, alternative: Ints, i: int, v: Floats, lanes: int) -> None:
-    """Adds u s to the utilities v (W, R) of occasion i."""
-    for j in range(len(v)):
-        a = alternative[j, i]
-        if a < past.shape[1]:
-            for r in range(lanes):
-                v[j, r] += pull[r] * past[SHARES, a, r]
+def pair(row: int, column: int) -> int:
+    """The place of (row, column), with column <= row, in a packed lower triangle."""
+    return uint64(row) * (uint64(row) + uint64(1)) // uint64(2) + uint64(column)
 
 
-@kernel
-def past_moments(
-    x: Floats,
-    offers: Ints,
-    c: int,
-    p: Floats,
-    omega: Floats,
-    curved: Bools,
-    pull: Floats,
-    kappa: float,
-    past: Floats,
-    scratch: Floats,
-    score: Floats,
-    information: Floats,
+@inner
+def start_past(coef: Rows, count: int, kappa: Vector, past: Past) -> None:
+    """The constants are the first `count` rows of coef."""
+    top, total, mean = every(-1e300), every(0.0), every(0.0)
+    for a in range(count):
+        top = larger(top, kappa * coef[a])
+    for a in range(count):
+        odds = past.shares[a] = exp(kappa * coef[a] - top)
+        total, mean = total + odds, mean + odds * coef[a]
+    total = 1.0 / total
+    for a in range(count):
+        share = past.shares[a] = past.shares[a] * total
+        past.slopes[a], past.residuals[a] = share * (coef[a] - mean * total), 0.0
+
+
+@inlined
+def pull_of_past(data: Purchases, i: int, coef: Rows) -> tuple[Vector, bool]:
+    """u on occasion i, and whether any column reaches back before the data."""
+    pull, reaches_back = every(0.0), False
+    for k in range(data.omega.shape[1]):
+        if data.omega[i, k] != 0.0:
+            pull, reaches_back = pull + data.omega[i, k] * coef[data.count + k], True
+    return pull, reaches_back
+
+
+@inlined
+def past_scores(data: Purchases, i: int, p: Rows, pull: Vector, past: Past, score: Rows) -> None:
+    at, mean = uint64(data.first[i]), every(0.0)
+    for j in range(uint64(data.first[i + 1] - data.first[i])):
+        a = data.alternative[at + j]
+        past.residuals[a] -= pull * p[j]
+        mean += p[j] * past.shares[a]
+    own = data.alternative[at + uint64(data.chosen[i])]
+    past.residuals[own] += pull
+    for k in range(data.omega.shape[1]):
+        if data.omega[i, k] != 0.0:
+            score[data.count + k] += data.omega[i, k] * (past.shares[own] - mean)
+
+
+@inlined
+def past_information(
+    data: Purchases,
+    i: int,
+    p: Rows,
+    pull: Vector,
+    kappa: Vector,
+    past: Past,
+    scratch: Rows,
+    information: Rows,
 ) -> None:
-    """What s adds to one occasion's sums. x (W, K) holds the columns less the chosen slot's, and `offers`
-    (W) the alternatives. `scratch` has SCRATCH_ROWS + 2 K rows."""
-    (slots, n_columns), (count, lanes) = x.shape, past.shape[1:]
-    both, own, by_kappa = count + n_columns, offers[c], count + n_columns + 1
-    scratch.fill(0.0)
-    mean_s, mean_q, ss, sq, qq = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    with_s, with_q = scratch[5], scratch[6]  # the covariances of one brand's indicator
-    xs, xq = scratch[SCRATCH_ROWS:], scratch[SCRATCH_ROWS + n_columns :]  # and of each column
-    for j in range(slots):
-        a = offers[j]
-        if a < count:
-            for r in range(lanes):
-                mean_s[r] += p[j, r] * past[SHARES, a, r]
-                mean_q[r] += p[j, r] * past[SLOPES, a, r]
-    for j in range(slots):
-        a, bought = offers[j], 1.0 if j == c else 0.0
-        if a >= count:
-            continue
-        for r in range(lanes):
-            with_s[r] = p[j, r] * (past[SHARES, a, r] - mean_s[r])
-            with_q[r] = p[j, r] * (past[SLOPES, a, r] - mean_q[r])
-        for r in range(lanes):
-            ss[r] += with_s[r] * past[SHARES, a, r]
-            sq[r] += with_s[r] * past[SLOPES, a, r]
-            qq[r] += with_q[r] * past[SLOPES, a, r]
-        one, two = pair(both, a), pair(by_kappa, a)
-        for r in range(lanes):
-            scale = pull[r] * (1.0 + pull[r] * kappa * past[SHARES, a, r])
-            information[one, r] += scale * with_s[r]
-            information[two, r] += scale * with_q[r]
-        for r in range(lanes):
-            past[RESIDUALS, a, r] += pull[r] * (bought - p[j, r])
-        for k in range(n_columns):
-            size, weight, at = x[j, k], omega[k], pair(count + k, a)
-            if curved[k] and size != 0.0:
-                for r in range(lanes):
-                    xs[k, r] += size * with_s[r]
-                    xq[k, r] += size * with_q[r]
-            if curved[k] and weight != 0.0:
-                for r in range(lanes):
-                    slope = kappa * past[SHARES, a, r]
-                    moved = (1.0 + pull[r] * slope) * with_s[r] - slope * (bought - p[j, r])
-                    information[at, r] += weight * moved
-    for r in range(lanes):
-        mean_s[r] -= past[SHARES, own, r]
-        mean_q[r] -= past[SLOPES, own, r]
-    for k in range(n_columns):
-        weight, one, two = omega[k], pair(both, count + k), pair(by_kappa, count + k)
-        for r in range(lanes):
-            score[count + k, r] -= weight * mean_s[r]
+    """What s adds on one occasion. `scratch` has 2 W + K rows."""
+    x, omega, curved, count, (shares, slopes, _) = data.x, data.omega, data.curved, data.count, past
+    at, size, c = uint64(data.first[i]), uint64(data.first[i + 1] - data.first[i]), uint64(data.chosen[i])
+    both, own = count + len(curved), data.alternative[at + c]
+    # The covariances of each brand's indicator with s and with q, and of each column with s.
+    with_s, with_q, xs = scratch, from_row(scratch, size), from_row(scratch, 2 * size)
+    mean_s, mean_q, ss, sq, qq = every(0.0), every(0.0), every(0.0), every(0.0), every(0.0)
+    for j in range(size):
+        a = data.alternative[at + j]
+        mean_s, mean_q = mean_s + p[j] * shares[a], mean_q + p[j] * slopes[a]
+    for j in range(size):
+        a = data.alternative[at + j]
+        with_s[j], with_q[j] = p[j] * (shares[a] - mean_s), p[j] * (slopes[a] - mean_q)
+        scale = pull * (1.0 + pull * kappa * shares[a])
+        information[pair(both, a)] += scale * with_s[j]
+        information[pair(both + 1, a)] += scale * with_q[j]
+    for j in range(size):
+        a = data.alternative[at + j]
+        ss, sq, qq = ss + with_s[j] * shares[a], sq + with_s[j] * slopes[a], qq + with_q[j] * slopes[a]
+    information[pair(both, both)] += pull * pull * ss
+    information[pair(both + 1, both)] += pull * pull * sq
+    information[pair(both + 1, both + 1)] += pull * pull * qq
+    for k in range(len(curved)):
         if not curved[k]:
             continue
-        for r in range(lanes):
-            information[one, r] += pull[r] * (xs[k, r] + weight * ss[r]) + weight * mean_s[r]
-        for r in range(lanes):
-            information[two, r] += pull[r] * (xq[k, r] + weight * sq[r]) + weight * mean_q[r]
+        weight, along_s, along_q = omega[i, k], every(0.0), every(0.0)
+        for j in range(size):
+            along_s, along_q = along_s + x[at + j, k] * with_s[j], along_q + x[at + j, k] * with_q[j]
+        xs[k], along_s = along_s, along_s + weight * ss
+        information[pair(both, count + k)] += pull * along_s + weight * (mean_s - shares[own])
+        information[pair(both + 1, count + k)] += pull * (along_q + weight * sq) + weight * (
+            mean_q - slopes[own]
+        )
         for other in range(k + 1):
-            theirs, at = omega[other], pair(count + k, count + other)
-            if curved[other] and (weight != 0.0 or theirs != 0.0):
-                for r in range(lanes):
-                    information[at, r] += weight * xs[other, r] + theirs * (xs[k, r] + weight * ss[r])
-    one, two = pair(both, both), pair(by_kappa, both)
-    for r in range(lanes):
-        score[both, r] -= pull[r] * mean_s[r]
-        score[by_kappa, r] -= pull[r] * mean_q[r]
-    for r in range(lanes):
-        information[one, r] += pull[r] * pull[r] * ss[r]
-        information[two, r] += pull[r] * pull[r] * sq[r]
-        information[two + np.uint64(1), r] += pull[r] * pull[r] * qq[r]
+            if curved[other] and (weight != 0.0 or omega[i, other] != 0.0):
+                information[pair(count + k, count + other)] += weight * xs[other] + omega[i, other] * along_s
+        for j in range(size if weight != 0.0 else uint64(0)):
+            a = data.alternative[at + j]
+            slope = kappa * shares[a]
+            moved = with_s[j] + slope * (pull * with_s[j] + p[j] - (1.0 if j == c else 0.0))
+            information[pair(count + k, a)] += weight * moved
 
 
-@kernel
-def finish_past(
-    coef: Floats, kappa: float, past: Floats, scratch: Floats, score: Floats, information: Floats
+@inner
+def finish_scores(coef: Rows, count: int, both: int, kappa: Vector, past: Past, score: Rows) -> None:
+    """From here on, `past.residuals` is the log-likelihood's gradient by κ a."""
+    level, moment, rise = every(0.0), every(0.0), past.residuals
+    for a in range(count):
+        level += past.shares[a] * rise[a]
+    for a in range(count):
+        rise[a] = past.shares[a] * (rise[a] - level)
+        score[a] += kappa * rise[a]
+        moment += rise[a] * coef[a]
+    score[both + 1] = moment
+
+
+@inner
+def finish_information(
+    coef: Rows, count: int, both: int, kappa: Vector, past: Past, moment: Vector, information: Rows
 ) -> None:
-    """Folds the column u s into the constants, and adds the softmax's own curvature."""
-    count, lanes = past.shape[1:]
-    both, by_kappa = len(score) - 2, len(score) - 1
-    scratch.fill(0.0)
-    mean, level, moment, last = scratch[0], scratch[1], scratch[2], pair(by_kappa, by_kappa)
+    """Folds the column u s into the constants, and adds the softmax's own curvature. `moment` is κ's score."""
+    shares, rise, mean = past.shares, past.residuals, every(0.0)
     for a in range(count):
-        for r in range(lanes):
-            mean[r] += past[SHARES, a, r] * coef[a, r]
-            level[r] += past[SHARES, a, r] * past[RESIDUALS, a, r]
-    rise = past[RESIDUALS]  # from here on, the log-likelihood's gradient by κ a
+        mean += shares[a] * coef[a]
     for a in range(count):
-        for r in range(lanes):
-            rise[a, r] = past[SHARES, a, r] * (rise[a, r] - level[r])
-            moment[r] += rise[a, r] * coef[a, r]
-    for a in range(count):
-        at, own, centre = pair(by_kappa, a), pair(both, a), pair(both, both)
+        slope, apart, own = kappa * shares[a], coef[a] - mean, pair(both, a)
         for k in range(count, both):
-            target, source = pair(k, a), pair(both, k)
-            for r in range(lanes):
-                information[target, r] -= kappa * past[SHARES, a, r] * information[source, r]
-        for r in range(lanes):
-            share, apart = past[SHARES, a, r], coef[a, r] - mean[r]
-            score[a, r] -= kappa * share * score[both, r]
-            folded = kappa * share * (information[pair(by_kappa, both), r] - moment[r])
-            information[at, r] -= folded + rise[a, r] * (1.0 + kappa * apart)
-            information[last, r] -= rise[a, r] * apart * apart
-            information[pair(a, a), r] -= kappa * kappa * rise[a, r]
-            # What the block of constants loses is this row times κ s, plus its transpose.
-            information[own, r] -= kappa * (0.5 * share * information[centre, r] + rise[a, r])
+            information[pair(k, a)] -= slope * information[pair(both, k)]
+        folded = slope * (information[pair(both + 1, both)] - moment)
+        information[pair(both + 1, a)] -= folded + rise[a] * (1.0 + kappa * apart)
+        information[pair(both + 1, both + 1)] -= rise[a] * apart * apart
+        information[pair(a, a)] -= kappa * kappa * rise[a]
+        # What the block of constants loses is this row times κ s, plus its transpose.
+        information[own] -= 0.5 * slope * information[pair(both, both)] + kappa * rise[a]
+        lost = kappa * information[own]
         for other in range(a + 1):
-            target, theirs = pair(a, other), pair(both, other)
-            for r in range(lanes):
-                information[target, r] -= kappa * (
-                    past[SHARES, a, r] * information[theirs, r] + past[SHARES, other, r] * information[own, r]
-                )
+            information[pair(a, other)] -= slope * information[pair(both, other)] + shares[other] * lost

@@ -45,16 +45,9 @@ def chain_of(design: Design, link: Ints, scale: int | None) -> Chain:
     curves += [(column, rows, by) for column, rows, (a, b) in pairs for by in ((a, b), (b, a))]
     if design.unseen:  # κ has the last of the two columns that follow the design's
         slopes.append((design.n_columns + 1, [one] * 3, (design.unseen.at,)))
-    return Chain(
-        _table(values, 0),
-        _table(slopes, 1),
-        _table(curves, 2),
-        skipped=design.skipped,
-        curved=design.curved,
-        unseen=design.unseen is not None,
-    )
+    return Chain(_table(values, 0, 0), _table(slopes, 1, design.skipped), _table(curves, 2, design.skipped))
 
 
-def _table(terms: Sequence[tuple[int, list[int], tuple[int, ...]]], order: int) -> Products:
+def _table(terms: Sequence[tuple[int, list[int], tuple[int, ...]]], order: int, skipped: int) -> Products:
     column, jets, by = (np.array([term[k] for term in terms], np.int64) for k in range(3))
-    return Products(column, jets.reshape(len(terms), 3), by.reshape(len(terms), order))
+    return Products(column - skipped, jets.reshape(len(terms), 3), by.reshape(len(terms), order))

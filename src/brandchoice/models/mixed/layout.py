@@ -10,10 +10,11 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.kernels import draws
-from brandchoice.kernels.modes import Past
-from brandchoice.models.logit import utility
+from brandchoice.kernels.modes import Medians
+from brandchoice.kernels.offers import Purchases
 from brandchoice.models.mixed.chain import chain_of
 from brandchoice.models.model import Settings
+from brandchoice.models.offers import purchases_of
 from brandchoice.models.wtp import price_position
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
@@ -109,6 +110,8 @@ class Layout:
             np.array(each, np.int64) for each in list(zip(*loadings, strict=True))[1:]
         )
         self.is_spread = self.draw >= 0
+        # The spreads that share their draw with no other parameter.
+        self.alone = self.is_spread & (np.bincount(self.draw + 1)[self.draw + 1] == 1)
         # The kernels' basis has a row of ones, then the draws, then the traits.
         self.basis = 1 + np.where(self.trait >= 0, len(self.random) + self.trait, self.draw)
         self.chain = chain_of(design, self.link, self.scale)
@@ -200,33 +203,29 @@ class Layout:
     def thetas_at(self, theta: Floats, traits: Floats, z: Floats) -> Floats:
         """(H, P', R) the design's θ for standard normal draws z (H, Q, R)."""
         own = np.empty((len(z), self.n_latent + 1, z.shape[2]))
-        draws.link_all(self.mixing(theta, traits), np.ascontiguousarray(z), own)
+        basis, jets = (
+            np.empty((n, z.shape[2])) for n in (1 + z.shape[1] + traits.shape[1], 3 * own.shape[1])
+        )
+        draws.link_all(self.mixing(theta, traits), np.ascontiguousarray(z), basis, jets, own)
         if self.scale is not None:
             scale = own[:, [self.scale]].copy()
             own[:, : self.design.n_linear] *= scale
             own[:, [self.scale]] = -scale
         return own[:, :-1]
 
-    def split_utility(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Floats, Floats]:
-        """The utility (W, n) that all households share, and the columns (V, W, n) of the coefficients that
-        vary, measured from the chosen slot's."""
-        shared = self._at_zero(theta)
-        shared[self.varying] = 0.0
-        x = np.stack([self.design.column(chunk, dynamic, e) for e in self.varying])
-        x -= x[:, chunk.chosen, np.arange(x.shape[2])][:, None]
-        return utility(chunk, dynamic, self.design.coefficients(shared)), x
+    def purchases(self, theta: Floats, chunk: Chunk, centre: bool = True) -> Purchases:
+        return purchases_of(self.design, self._at_zero(theta), chunk, np.array(self.varying), centre)
 
     def kappa(self, theta: Floats) -> float:
         return float(theta[self.design.unseen.at]) if self.design.unseen else 0.0
 
-    def past(self, theta: Floats, chunk: Chunk) -> Past:
-        """The unseen past, at the medians of the history terms' coefficients."""
-        design, count = self.design, len(self.design.alternatives)
-        coef = design.coefficients(self._at_zero(theta))
-        weights = design.unseen_weights(chunk, theta)
+    def at_medians(self, theta: Floats, data: Purchases) -> Medians:
+        design, count = self.design, data.count
+        coef, place = design.coefficients(self._at_zero(theta)), np.full(count, -1)
         brands = design.column_of[[e for e in self.varying if e < len(design.with_constant)]]
-        pull = weights @ coef[count : count + weights.shape[1]]
-        return Past(pull, self.kappa(theta), coef[:count], brands, chunk.alternative)
+        place[brands] = np.arange(len(brands))
+        pull = data.omega @ coef[count : count + data.omega.shape[1]]
+        return Medians(pull, self.kappa(theta), coef[:count], brands, place)
 
     def _at_zero(self, theta: Floats) -> Floats:
         return self.thetas_at(theta, np.zeros((1, len(self.traits))), np.zeros((1, len(self.random), 1)))[

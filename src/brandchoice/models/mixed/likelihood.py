@@ -9,10 +9,13 @@ import numpy as np
 lazy from scipy.special import ndtri
 
 from brandchoice.arrays import Floats, Ints, normalised
-from brandchoice.kernels.draws import LANES, POINT_BITS, Proposal, propose_all
+from brandchoice.kernels.draws import POINT_BITS, Proposal, propose_all
 from brandchoice.kernels.luck import POSTERIOR, TASTES, Luck
-from brandchoice.kernels.mixed import Integrals, mixed_sums
+from brandchoice.kernels.mixed import Integrals, block_for, mixed_sums
+from brandchoice.kernels.offers import Purchases
 from brandchoice.kernels.one_step import Predictions
+from brandchoice.kernels.sweep import CURVATURE, SLOPES, VALUE, sweep_for
+from brandchoice.kernels.vectors import new_rows
 from brandchoice.models.components import Shifts
 from brandchoice.models.likelihood import Evaluation, Evidence, Pilot
 from brandchoice.models.mixed.layout import Layout
@@ -25,14 +28,18 @@ from brandchoice.terms.design import Named
 from brandchoice.terms.grid import Grid
 from brandchoice.terms.parameters import Parameter
 
+FEWEST_DRAWS = 64
 USUAL_DRAWS = 256  # for matching moments, and a household's posterior
 MAX_DRAWS = 1 << 17
 BUCKETS = 512
+MANY = 8  # random coefficients
+NARROW = 0.3  # a posterior's variance over the prior's
+DRIFT = SLOPES + 0.5  # an order of derivatives: scores, and τ's rows of the Hessians
 DEFENSIVE = 0.25  # the share of draws that cover the prior, where any do
 
 
 def power_of_two(draws: float) -> int:
-    return max(LANES, 1 << (int(np.ceil(draws)) - 1).bit_length())
+    return max(FEWEST_DRAWS, 1 << (int(np.ceil(draws)) - 1).bit_length())
 
 
 class MixedLogit(Mixture):
@@ -67,7 +74,9 @@ class MixedLogit(Mixture):
         past = grid.past(self.learns_from_warmup) if np.any(grid.given) else None
         if past is None:
             return chunk
-        return replace(chunk, past=self.design.pack(past, chunk.traits[chunk.given > 0]))
+        earlier = self.design.pack(past, chunk.traits[chunk.given > 0])
+        weight = earlier.per_occasion(chunk.household_weight[chunk.given > 0])
+        return replace(chunk, past=replace(earlier, weight=weight))
 
     def using(self, draws: int, anchor: Floats | None = None) -> MixedLogit:
         other = copy(self)
@@ -76,7 +85,7 @@ class MixedLogit(Mixture):
 
     def for_errors(self) -> MixedLogit:
         other = copy(self)
-        other.prediction_draws = LANES
+        other.prediction_draws = FEWEST_DRAWS
         return other
 
     def defended(self) -> MixedLogit:
@@ -95,27 +104,32 @@ class MixedLogit(Mixture):
         moved = place.moved or (np.eye(len(points)), np.zeros(place.centre.shape))
         centre, root, stretch, shift = map(np.ascontiguousarray, (place.centre, place.root, *moved))
         stream = (self.seed * 64 + replicate) % 2**63
-        wide, tapered = DEFENSIVE * self.defensive, place.matched and not self.defensive
+        wide, tapered = (
+            DEFENSIVE * self.defensive,
+            (place.matched or len(points) > MANY) and not self.defensive,
+        )
         return Proposal(points, counts, stream, keys, centre, root, wide, stretch, shift, tapered)
 
-    def _place(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Place, Floats | None]:
+    def _place(self, theta: Floats, chunk: Chunk, data: Purchases) -> tuple[Place, Floats | None]:
         """Where each household's draws go and, with an anchor, how they drift with θ."""
         if (anchor := self.anchor) is None:
-            return laplace(self.layout, theta, chunk, dynamic), None
+            return laplace(self.layout, theta, chunk, data), None
 
         motion = self._motion(theta)
 
         def refined() -> tuple[Place, Floats]:
-            columns = self.design.dynamic_columns(chunk, anchor)
-            place = laplace(self.layout, anchor, chunk, columns)
+            there = self.layout.purchases(anchor, chunk)
+            place = laplace(self.layout, anchor, chunk, there)
             proposal = self._proposal(_keys(chunk), place, USUAL_DRAWS, replicate=63)
             z, logs = _drawn(proposal)
-            hessians = self._run(anchor, chunk, columns, proposal, motion, logs)[2]
+            hessians = self._run(anchor, chunk, there, proposal, DRIFT, motion, logs)[2]
             place = matched(z, normalised(logs, 1)[0], place)
             if self.defensive:
-                z, weights = self._weighted(anchor, chunk, columns, place, 2 * USUAL_DRAWS, replicate=62)
+                z, weights = self._weighted(anchor, chunk, there, place, 2 * USUAL_DRAWS, replicate=62)
                 place = matched(z, weights, place)._replace(effort=effort(weights))
-            return place, motion.drift(hessians)
+            # With many dimensions, the noise in a drift outweighs its use unless the posterior is narrow.
+            slides = ((place.root**2).sum(axis=2) < NARROW) | (len(self.layout.random) <= MANY)
+            return place, motion.drift(hessians) * slides[:, :, None]
 
         place, drift = chunk.remembered("place", (anchor.tobytes(), self.defensive), refined)
         return place._replace(moved=motion.moved(theta, anchor, chunk.traits, drift)), drift
@@ -127,67 +141,65 @@ class MixedLogit(Mixture):
         self,
         theta: Floats,
         chunk: Chunk,
-        dynamic: Floats,
+        data: Purchases,
         proposal: Proposal,
+        order: float = VALUE,
         motion: Motion | None = None,
         by_draw: Floats | None = None,
     ) -> tuple[Floats, Floats, Floats]:
-        """Each household's log-likelihood and, with a `motion`, its score and Hessian by θ and τ."""
-        mixing = self.layout.mixing(theta, chunk.traits, motion.products if motion else ())
-        values = np.empty(chunk.n_households)
-        shape = (len(values) if motion else 0, len(mixing.theta))
-        scores, hessians = np.empty(shape), np.empty((*shape, shape[1]))
-        logs = np.empty((0, 0)) if by_draw is None else by_draw
-        mixed_sums(
-            chunk.static,
-            dynamic,
-            chunk.alternative,
-            chunk.chosen,
-            chunk.start,
-            self.design.unseen_weights(chunk, theta),
-            self.layout.kappa(theta),
-            self.design.n_columns,
-            mixing,
-            proposal,
-            self.layout.chain,
-            Integrals(values, motion is not None, scores, hessians, by_draw is not None, logs),
+        """Each household's log-likelihood and, as the `order` asks, its score and Hessian by θ and τ."""
+        layout, count, level = self.layout, chunk.n_households, int(order)
+        mixing = layout.mixing(theta, chunk.traits, motion.products if motion else ())
+        size = len(mixing.theta) * (order > VALUE)
+        rows = size if order == CURVATURE else (size - len(theta)) * (order == DRIFT)
+        sums = Integrals(
+            np.empty(count),
+            np.zeros((count, size)),
+            np.zeros((count, rows, size)),
+            np.empty((0, 0)) if by_draw is None else by_draw,
         )
-        return values, *(
-            motion.holding(theta, chunk.traits, scores, hessians) if motion else (scores, hessians)
-        )
+        work = sweep_for(data, level), block_for(mixing, layout.chain, level)
+        mixed_sums(data, chunk.start, layout.kappa(theta), mixing, proposal, layout.chain, *work, sums)
+        return sums.values, *(motion.holding(theta, chunk.traits, *sums[1:3]) if motion else sums[1:3])
 
-    def _integrals(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> tuple[Floats, Floats, Floats]:
-        """The log of each household's integral over all the chunk's occasions, with its derivatives."""
-        place, drift = self._place(theta, chunk, dynamic)
-        motion, proposal = self._motion(theta), self._proposal(_keys(chunk), place, self.draws)
-        values, scores, hessians = self._run(theta, chunk, dynamic, proposal, motion)
-        return values, *motion.sliding(
-            theta, scores, hessians, motion.drift(hessians) if drift is None else drift
-        )
+    def _integrals(self, theta: Floats, chunk: Chunk, data: Purchases) -> tuple[Floats, Floats, Floats]:
+        """The log of each household's integral over all the chunk's occasions, its score, and the weighted
+        sum of their Hessians, unless the scores stand in for that."""
+        (place, drift), motion = self._place(theta, chunk, data), self._motion(theta)
+        proposal = self._proposal(_keys(chunk), place, self.draws)
+        if (
+            drift is None and len(self.layout.random) > MANY
+        ):  # read from the same few draws, it would bias the score
+            drift = np.zeros((chunk.n_households, len(self.layout.random), len(theta)))
+        order = CURVATURE if not self.by_scores else DRIFT if drift is None else SLOPES
+        values, scores, hessians = self._run(theta, chunk, data, proposal, order, motion)
+        drift = motion.drift(hessians) if drift is None else drift
+        hessian = np.zeros((len(theta),) * 2)
+        if not self.by_scores:
+            hessian = motion.sliding_hessian(theta, scores, hessians, drift, chunk.household_weight)
+        return values, motion.sliding_scores(theta, scores, drift), hessian
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
-        weight, dynamic = chunk.household_weight, self.design.dynamic_columns(chunk, theta)
-        values, scores, hessians = whole = self._integrals(theta, chunk, dynamic)
+        weight, data = chunk.household_weight, self.layout.purchases(theta, chunk)
+        values, scores, hessian = self._integrals(theta, chunk, data)
         if chunk.past:
             # This integral is subtracted, so a climb would seek out any mass that its draws miss.
-            given = self.defended()._integrals(
-                theta, chunk.past, self.design.dynamic_columns(chunk.past, theta)
-            )
-            for total, part in zip(whole, given, strict=True):
-                total[chunk.given > 0] -= part
+            given = self.defended()._integrals(theta, chunk.past, self.layout.purchases(theta, chunk.past))
+            values[chunk.given > 0] -= given[0]
+            scores[chunk.given > 0] -= given[1]
+            hessian -= given[2]
+        weighted = scores * weight[:, None]
         if self.by_scores:
-            hessians = -scores[:, :, None] * scores[:, None]
-        scores *= weight[:, None]
-        hessian = np.tensordot(weight, hessians, 1)
-        spread = self._spread(theta, chunk, dynamic)
-        return Evaluation(float(weight @ values), scores.sum(axis=0), hessian, spread), scores
+            hessian = -scores.T @ weighted
+        spread = self._spread(theta, chunk, data)
+        return Evaluation(float(weight @ values), weighted.sum(axis=0), hessian, spread), weighted
 
     def _values(self, theta: Floats, chunk: Chunk, replicates: Sequence[int]) -> Floats:
         """(replicates, H) log-likelihoods, each under its own shift of the draws."""
-        dynamic = self.design.dynamic_columns(chunk, theta)
-        place = self._place(theta, chunk, dynamic)[0]
+        data = self.layout.purchases(theta, chunk)
+        place = self._place(theta, chunk, data)[0]
         proposals = (self._proposal(_keys(chunk), place, self.draws, replicate) for replicate in replicates)
-        values = np.array([self._run(theta, chunk, dynamic, each)[0] for each in proposals])
+        values = np.array([self._run(theta, chunk, data, each)[0] for each in proposals])
         if chunk.past:
             values[:, chunk.given > 0] -= self.defended()._values(theta, chunk.past, replicates)
         return values
@@ -200,15 +212,16 @@ class MixedLogit(Mixture):
         values = self._values(theta, chunk, range(1, count + 1)) * chunk.household_weight
         return np.array([np.bincount(_keys(chunk) % BUCKETS, each, BUCKETS) for each in values])
 
-    def _spread(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> Floats:
+    def _spread(self, theta: Floats, chunk: Chunk, data: Purchases) -> Floats:
         layout, design = self.layout, self.design
-        static = chunk.remembered("ranges", None, lambda: _ranges(chunk, chunk.static))
-        ranges = np.concatenate([np.ones(len(design.alternatives)), static, _ranges(chunk, dynamic)])
+        ranges = np.append(np.ones(data.count), data.ranges)
         middle = np.abs(layout.medians(theta))
         latent = ranges @ np.abs(design.jacobian(middle))
         if design.unseen:  # a constant's spread counts as well as its mean
             largest = np.abs(theta[layout.latent < len(design.with_constant)]).max()
-            latent[design.unseen.at] = np.abs(layout.past(theta, chunk).pull).max() * min(1.0, largest) / 2
+            latent[design.unseen.at] = (
+                np.abs(layout.at_medians(theta, data).pull).max() * min(1.0, largest) / 2
+            )
         latent *= [middle[e] if layout.is_logged(e) else 1.0 for e in range(len(latent))]
         if layout.scale is not None:
             latent[np.arange(len(latent)) != layout.scale] *= middle[layout.scale]
@@ -235,9 +248,14 @@ class MixedLogit(Mixture):
     def starts(self, pilot: Pilot, random: np.random.Generator) -> list[Floats]:
         count = self.n_starts or (3 if self.parameters.smoothing else 1)
         widths = [0.5] * len(pilot.thetas) + random.uniform(0.1, 1.5, count).tolist()
-        return [
-            self.start_from(pilot.thetas[k % len(pilot.thetas)], pilot.units, widths[k]) for k in range(count)
-        ]
+        plain = [each.copy() for each in pilot.thetas]
+        if self.has_brand_tastes and len(plain) > 3:  # they take over the longest part of the memory
+            plain[0], plain[3] = plain[3], plain[0]
+        for theta in plain if self.has_brand_tastes else ():
+            for at, feature in enumerate(self.design.features, len(self.design.with_constant)):
+                theta[at] /= 2 if feature.history and feature.history.feeds_back else 1
+            theta[self.design.parameters.nuisances] = 0.5
+        return [self.start_from(plain[k % len(plain)], pilot.units, widths[k]) for k in range(count)]
 
     def start_from(self, plain: Floats, units: Floats, width: float) -> Floats:
         layout, theta = self.layout, self.parameters.start
@@ -250,7 +268,8 @@ class MixedLogit(Mixture):
             middle[layout.scale], units[layout.scale] = scale, 0.5 * scale
         for q, e in enumerate(layout.random):
             size = max(abs(middle[e]), 0.1 * units[e])
-            theta[layout.own_spread(q)] = width * (1.0 if layout.is_logged(e) else max(size, units[e]))
+            usual = 2.4 * units[e] if e < len(self.design.with_constant) else max(size, units[e])
+            theta[layout.own_spread(q)] = width * (1.0 if layout.is_logged(e) else usual)
             middle[e] = np.log(size) if layout.is_logged(e) else size if layout.link[e] else middle[e]
         theta[: len(middle)] = middle
         return theta
@@ -259,41 +278,41 @@ class MixedLogit(Mixture):
         z, weights = self._posterior_draws(theta, chunk, 4 * USUAL_DRAWS)
         return self.layout.thetas_at(theta, chunk.traits, z), weights
 
-    def _posterior_place(self, theta: Floats, chunk: Chunk, dynamic: Floats) -> Place:
-        place = laplace(self.layout, theta, chunk, dynamic)
-        return matched(*self._weighted(theta, chunk, dynamic, place, USUAL_DRAWS, replicate=63), place)
+    def _posterior_place(self, theta: Floats, chunk: Chunk, data: Purchases) -> Place:
+        place = laplace(self.layout, theta, chunk, data)
+        return matched(*self._weighted(theta, chunk, data, place, USUAL_DRAWS, replicate=63), place)
 
     def _posterior_draws(self, theta: Floats, chunk: Chunk, draws: int) -> tuple[Floats, Floats]:
-        dynamic = self.design.dynamic_columns(chunk, theta)
-        return self._weighted(theta, chunk, dynamic, self._posterior_place(theta, chunk, dynamic), draws)
+        data = self.layout.purchases(theta, chunk)
+        return self._weighted(theta, chunk, data, self._posterior_place(theta, chunk, data), draws)
 
     def _drifting_draws(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats, Floats]:
         """A few posterior draws with their weights, and (H, Q, P) how their mean moves with θ."""
-        dynamic = self.design.dynamic_columns(chunk, theta)
-        proposal = self._proposal(_keys(chunk), self._posterior_place(theta, chunk, dynamic), LANES)
+        data = self.layout.purchases(theta, chunk)
+        proposal = self._proposal(_keys(chunk), self._posterior_place(theta, chunk, data), FEWEST_DRAWS)
         z, logs = _drawn(proposal)
-        hessians = self._run(theta, chunk, dynamic, proposal, Motion(self.layout, []), logs)[2]
-        return z, normalised(logs, 1)[0], hessians[:, len(theta) :, : len(theta)]
+        hessians = self._run(theta, chunk, data, proposal, DRIFT, by_draw=logs)[2]
+        return z, normalised(logs, 1)[0], hessians[:, :, : len(theta)]
 
     def _weighted(
-        self, theta: Floats, chunk: Chunk, dynamic: Floats, place: Place, draws: int, replicate: int = 0
+        self, theta: Floats, chunk: Chunk, data: Purchases, place: Place, draws: int, replicate: int = 0
     ) -> tuple[Floats, Floats]:
         """As many draws (H, Q, R) for every household, and their posterior weights (H, R)."""
         proposal = self._proposal(_keys(chunk), place._replace(effort=1), draws, replicate)
         z, logs = _drawn(proposal)
-        self._run(theta, chunk, dynamic, proposal, by_draw=logs)
+        self._run(theta, chunk, data, proposal, by_draw=logs)
         return z, normalised(logs, 1)[0]
 
     def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
         past, count = evidence.past, len(evidence.traits)
-        points = sobol_points(len(self.layout.random), LANES, self.seed)
+        points = sobol_points(len(self.layout.random), FEWEST_DRAWS, self.seed)
         z, weights = (
             np.tile(ndtri((points + 0.5) * 2.0**-POINT_BITS), (count, 1, 1)),
-            np.full((count, LANES), 1 / LANES),
+            np.full((count, FEWEST_DRAWS), 1 / FEWEST_DRAWS),
         )
         if past is not None:
-            dynamic = self.design.dynamic_columns(past, theta)
-            found = self._weighted(theta, past, dynamic, laplace(self.layout, theta, past, dynamic), LANES)
+            data = self.layout.purchases(theta, past)
+            found = self._weighted(theta, past, data, laplace(self.layout, theta, past, data), FEWEST_DRAWS)
             z[evidence.with_past], weights[evidence.with_past] = (each[evidence.rows] for each in found)
         return self.layout.thetas_at(theta, evidence.traits, z), weights
 
@@ -341,11 +360,6 @@ class MixedLogit(Mixture):
         return found.p, found.moved
 
 
-def _ranges(chunk: Chunk, columns: Floats) -> Floats:
-    apart = columns - columns[:, chunk.chosen, np.arange(columns.shape[2])][:, None]
-    return np.abs(apart * chunk.offered).max(axis=(1, 2), initial=0.0)
-
-
 def _keys(chunk: Chunk) -> Ints:
     return chunk.remembered("keys", None, lambda: fingerprints(chunk))
 
@@ -353,5 +367,5 @@ def _keys(chunk: Chunk) -> Ints:
 def _drawn(proposal: Proposal) -> tuple[Floats, Floats]:
     z = np.empty((len(proposal.keys), *proposal.points.shape))
     log_weight = np.empty((len(z), z.shape[2]))
-    propose_all(proposal, z, log_weight)
+    propose_all(proposal, new_rows(2 * z.shape[1]), z, log_weight)
     return z, log_weight

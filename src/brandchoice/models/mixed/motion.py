@@ -85,30 +85,41 @@ class Motion:
         both = m[:, first] * f[:, :, second] + m[:, second] * f[:, :, first] * (first != second)
         jacobian[:, size:, own] = both.mT
         crossed = f @ m.T
-        half = crossed * (m @ moments @ f.mT) + (m @ m.T * (f @ moments @ f.mT) - crossed * crossed.mT) / 2
-        scores, hessians = (scores[:, None] @ jacobian)[:, 0], jacobian.mT @ hessians @ jacobian
+        scores, hessians = (scores[:, None] @ jacobian)[:, 0], hessians @ jacobian
         scores[:, own] -= np.einsum("haa->ha", crossed)
+        if hessians.shape[1] < jacobian.shape[1]:  # they have only τ's rows, or none
+            return scores, hessians[:, :count]
+        half = crossed * (m @ moments @ f.mT) + (m @ m.T * (f @ moments @ f.mT) - crossed * crossed.mT) / 2
+        hessians = jacobian.mT @ hessians
         hessians[:, own[:, None], own] -= half + half.mT
         return scores, hessians
 
     def drift(self, hessians: Floats) -> Floats:
-        """(H, Q, P) how each household's posterior mean of z moves with θ, for the draws that slide."""
+        """(H, Q, P) how each household's posterior mean of z moves with θ, for the draws that slide.
+        The Hessians may have only τ's rows."""
         size, slides = len(self.layout.parameters), self.layout.shape == NORMAL
         slides[self.held] = False
-        return hessians[:, size:, :size] * slides[:, None]
+        return hessians[:, -len(slides) :, :size] * slides[:, None]
 
-    def sliding(
-        self, theta: Floats, scores: Floats, hessians: Floats, drift: Floats
-    ) -> tuple[Floats, Floats]:
-        """From derivatives by θ and τ, those by θ when each household's draws slide along `drift`.
+    def _along(self, theta: Floats, by: Floats) -> Floats:
+        """From derivatives (..., P + Q) by θ and τ, those by a slide of z.
 
         Moving z by Δ is the same as moving the means by LΔ and adding -z·Δ - Δ·Δ/2 to the log-likelihood.
         """
-        layout, spreads = self.layout, self.layout.is_spread
-        jacobian = np.concatenate([np.tile(np.eye(len(theta)), (len(drift), 1, 1)), -drift], axis=1)
-        jacobian[:, layout.random] += layout.cholesky(theta) @ drift
-        moved = jacobian.mT @ hessians @ jacobian - drift.mT @ drift
-        cross = scores[:, layout.latent[spreads], None] * drift[:, layout.draw[spreads]]
-        moved[:, spreads] += cross
-        moved[:, :, spreads] += cross.mT
-        return (scores[:, None] @ jacobian)[:, 0], moved
+        return by[..., self.layout.random] @ self.layout.cholesky(theta) - by[..., len(theta) :]
+
+    def sliding_scores(self, theta: Floats, scores: Floats, drift: Floats) -> Floats:
+        """(H, P) by θ, when each household's draws slide along `drift`."""
+        return scores[:, : len(theta)] + (self._along(theta, scores)[:, None] @ drift)[:, 0]
+
+    def sliding_hessian(
+        self, theta: Floats, scores: Floats, hessians: Floats, drift: Floats, weight: Floats
+    ) -> Floats:
+        """(P, P) likewise, summed over households."""
+        layout, spreads, size = self.layout, self.layout.is_spread, len(theta)
+        once = self._along(theta, hessians).mT
+        twice = self._along(theta, once) - np.eye(len(layout.random))
+        cross = once[:, :, :size] + twice @ drift / 2
+        cross[:, layout.draw[spreads], spreads] += scores[:, layout.latent[spreads]]
+        half = np.tensordot(drift * weight[:, None, None], cross, ((0, 1), (0, 1)))
+        return np.tensordot(weight, hessians, 1)[:size, :size] + half + half.T

@@ -1,6 +1,5 @@
 """Where to put each household's draws: on its own posterior, so that few are wasted."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ lazy from scipy.stats import qmc
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.draws import POINT_BITS
-from brandchoice.kernels.modes import posterior_modes
+from brandchoice.kernels.modes import ascent_for, posterior_modes
+from brandchoice.kernels.offers import Purchases
 from brandchoice.models.mixed.layout import Layout
 from brandchoice.terms.chunk import Chunk
 
@@ -44,25 +44,16 @@ def fingerprints(chunk: Chunk) -> Ints:
     return (chunk.per_household((key ^ (key >> np.uint64(29))) * mix) >> np.uint64(1)).astype(np.int64)
 
 
-def laplace(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats) -> Place:
-    """The mode of each household's posterior for z, and the covariance there."""
-    return laplace_after(layout, theta, chunk, dynamic)(np.diff(chunk.start))
-
-
-def laplace_after(layout: Layout, theta: Floats, chunk: Chunk, dynamic: Floats) -> Callable[[Ints], Place]:
-    """The same, given so many (H) of each household's first occasions."""
-    base, x = layout.split_utility(theta, chunk, dynamic)
-    x, begin, past = np.ascontiguousarray(x.T), chunk.start[:-1], layout.past(theta, chunk)
+def laplace(
+    layout: Layout, theta: Floats, chunk: Chunk, data: Purchases, counts: Ints | None = None
+) -> Place:
+    """The mode of each household's posterior for z, and the covariance there, given all of its occasions
+    or so many (H) of the first."""
+    begin, count = chunk.start[:-1], len(layout.random)
     mixing, products = layout.mixing(theta, chunk.traits), layout.chain.values.jets[layout.varying]
-
-    def place(counts: Ints) -> Place:
-        modes = np.empty((len(begin), len(layout.random)))
-        hessians = np.empty((*modes.shape, modes.shape[1]))
-        posterior_modes(base, x, chunk.chosen, past, begin, begin + counts, mixing, products, modes, hessians)
-        diagonal = np.einsum("hqq->hq", hessians)
-        diagonal *= 1 + 1e-9  # keeps it definite at the extreme values that a line search may try
-        return Place(modes, np.linalg.cholesky(np.linalg.inv(-hessians)))
-
+    place = Place(np.zeros((len(begin), count)), np.zeros((len(begin), count, count)))
+    end, work = chunk.start[1:] if counts is None else begin + counts, ascent_for(data, mixing, len(products))
+    posterior_modes(data, layout.at_medians(theta, data), begin, end, mixing, products, work, *place[:2])
     return place
 
 
