@@ -17,6 +17,7 @@ from brandchoice.report.summary import fit_record, summary
 lazy from brandchoice.decisions import elasticities as responses
 lazy from brandchoice.decisions import launch as launches
 lazy from brandchoice.decisions import prices, scenarios
+lazy from brandchoice.decisions import delisting
 lazy from brandchoice.decisions import switching as switches
 lazy from brandchoice.decisions.tastes import refit_with_tastes
 lazy from brandchoice.prediction import posterior as posteriors
@@ -64,6 +65,7 @@ class Fit(Estimate):
         elasticities = responses.elasticities
         lifts = responses.lifts
         switching = switches.switching
+        delistings = delisting.delistings
         scenario = scenarios.scenario
         best_prices = prices.best_prices
         launch = launches.launch
@@ -78,6 +80,7 @@ class Fit(Estimate):
         elasticities = Imported("decisions.elasticities", "elasticities")
         lifts = Imported("decisions.elasticities", "lifts")
         switching = Imported("decisions.switching", "switching")
+        delistings = Imported("decisions.delisting", "delistings")
         scenario = Imported("decisions.scenarios", "scenario")
         best_prices = Imported("decisions.prices", "best_prices")
         launch = Imported("decisions.launch", "launch")

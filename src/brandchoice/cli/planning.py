@@ -29,6 +29,7 @@ from brandchoice.cli.options import (
     pairs,
     refuse_options,
 )
+from brandchoice.cli.output import show
 from brandchoice.errors import BrandChoiceError
 lazy from brandchoice.api.demand import Demand
 
@@ -152,15 +153,33 @@ def delistings(
     /,
     *,
     cost: Costs = None,
+    walk_away: float | None = None,
     future: Future = Future(),
     columns: Columns = Columns(),
     work: Work = Work(),
     outputs: Outputs = Outputs(),
 ) -> None:
-    """Rank every item by what delisting it would cost."""
-    with _demand(model, data, future, columns, work, outputs) as (demand, options):
-        result = demand.delistings(costs_of(cost), **options)
-    outputs.show(result, result.items)
+    """Rank every item by what delisting it would cost.
+
+    Parameters
+    ----------
+    walk_away
+        For a fit of choices alone: the share of a small item's buyers who would buy nothing in its place.
+    """
+    with opened(model, data, future, columns, work, outputs) as (fitted, options):
+        if not isinstance(fitted, bc.Fit):
+            refuse_options("a demand model, which estimates it", walk_away=walk_away)
+            result = fitted.delistings(costs_of(cost), **options)
+            return outputs.show(result, result.items)
+        if walk_away is None:
+            raise BrandChoiceError(
+                f"{model} is a fit of choices alone, which can't tell how many buyers would leave. State "
+                "--walk-away, or use `brandchoice fit-demand`."
+            )
+        simulated = {name: vars(future)[name] for name in ("periods", "shelves", "paths")}
+        refuse_options("a fit of choices alone", plot=outputs.plot, **simulated)
+        wanted = {name: value for name, value in options.items() if name not in ("seed", "tastes")}
+        return show(fitted.delistings(walk_away, costs_of(cost), **wanted), outputs.json, outputs.out)
 
 
 def best_range(

@@ -36,6 +36,7 @@ def stacked_covariance(
         [np.diag(each.theta_vcov) > 0 for each in (maximum, *(s.maxima[0] for s in stages.later))]
     )
     total = valued.sum(partial(_Stacked.of, likelihoods, thetas, stages))
+    total = replace(total, scores=total.scores.with_prior(choice.likelihood.design.prior))
     slopes = np.zeros((len(moving), len(moving)))
     for likelihood, theta, sums, at in zip(
         likelihoods, thetas, total.sums, stages.split(np.arange(len(moving))), strict=True

@@ -15,7 +15,7 @@ from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.opening import open_problem
-from brandchoice.estimation.optimiser import PRECISE, Job, Problem, total_of
+from brandchoice.estimation.optimiser import PRECISE, Job, Problem, value_of
 from brandchoice.estimation.search.profile import Axis, Profile
 from brandchoice.options import flag
 from brandchoice.terms.chunk import Chunk
@@ -168,9 +168,7 @@ def beta_surface(
             return _surface(
                 points, "beta", [top.value for top in problem.run(problem.climb(t, held) for t in thetas)]
             )
-        return _surface(
-            points, "beta", problem.run(total_of(partial(problem.likelihood.value, t)) for t in thetas)
-        )
+        return _surface(points, "beta", problem.run(value_of(problem.likelihood, t) for t in thetas))
 
 
 def _surface(points: list[tuple[float, float]], name: str, values: list[float]) -> pl.DataFrame:
@@ -224,7 +222,9 @@ def start_surface(
 
         def value_at(gamma: float, share: float) -> Job[float]:
             theta = plane.at(gamma, beta)
-            return total_of(lambda chunk: likelihood.value(theta, restart(chunk, share, gamma)))
+            return value_of(
+                likelihood, theta, lambda chunk: likelihood.value(theta, restart(chunk, share, gamma))
+            )
 
         return _surface(points, "initial", plane.problem.run(value_at(*point) for point in points))
 

@@ -11,7 +11,7 @@ from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.optimality import flat_directions
 from brandchoice.estimation.optimiser import Point
 from brandchoice.estimation.tally import Tally
-from brandchoice.models.likelihood import Evaluation
+from brandchoice.models.likelihood import Evaluation, penalised
 from brandchoice.models.logit import by_theta
 from brandchoice.terms.design import Design, Dynamic
 from brandchoice.terms.history.lags import free_lags
@@ -35,18 +35,21 @@ def check_counts(design: Design, tally: Tally) -> None:
             )
     free = [j for at, j in enumerate(design.with_constant) if design.parameters.free[at]]
     at_risk = free + [design.base] * (len(free) == len(design.alternatives) - 1)
-    if unchosen := [design.alternatives[j] for j in sorted(at_risk) if tally.chosen[j] == 0]:
+    if not design.prior and (
+        unchosen := [design.alternatives[j] for j in sorted(at_risk) if tally.chosen[j] == 0]
+    ):
         raise BrandChoiceError(
             f"{listing(unchosen)} {'is' if len(unchosen) == 1 else 'are'} never chosen in the modelled "
-            "purchases, so the brand constants have no finite estimate. Drop such brands or pool them "
-            "with another."
+            "purchases, so the brand constants have no finite estimate. Add `shrunk()` to the formula, "
+            "drop such brands, or pool them with another."
         )
 
 
 def check_rank(design: Design, sums: Evaluation) -> None:
     """`sums` are the plain logit's column sums, at any moderate θ."""
     parameters = design.parameters
-    hessian = by_theta(sums, design.jacobian(np.ones(len(parameters)))).hessian
+    ones = np.ones(len(parameters))
+    hessian = penalised(design, ones, by_theta(sums, design.jacobian(ones))).hessian
     linear = parameters.free_except(range(design.n_linear, len(parameters)))
     for at in np.flatnonzero(linear & (np.diag(hessian) == 0)):
         name = parameters.names[at]

@@ -8,6 +8,7 @@ from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.estimation.optimality import unit_diagonal
 from brandchoice.models.likelihood import Evaluation, Likelihood
 from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.shrinkage import Prior
 
 FEWEST_CLUSTERS = 10
 
@@ -41,6 +42,14 @@ class Scores:
             else self
         )
         return replace(shared, products=self.products + other.products, count=self.count + other.count)
+
+    def with_prior(self, prior: Prior | None) -> Scores:
+        """A prior's score varies too, as the true constants do."""
+        if prior is None:
+            return self
+        products, own = self.products.copy(), slice(len(prior.brands))
+        products[own, own] += prior.weight * prior.curvature
+        return replace(self, products=products)
 
     @property
     def clusters(self) -> int:

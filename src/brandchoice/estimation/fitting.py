@@ -23,6 +23,7 @@ from brandchoice.estimation.search.intervals import DROP, profile_interval
 from brandchoice.estimation.search.multistart import multistart
 from brandchoice.estimation.search.peaks import Findings, search
 from brandchoice.estimation.search.spreads import spread_intervals
+from brandchoice.estimation.shrinking import likeliest_sd
 from brandchoice.estimation.specification import Specification
 from brandchoice.execution.households import Workers
 from brandchoice.machine import within_memory
@@ -75,9 +76,12 @@ def fit_specification(
         if not (found := samples.totals([specification.survey, *on_disk])):
             raise nothing_to_model()
         survey, *footprint = found
-        fitted = estimate(
-            problem_on(samples, specification.likelihood(survey)), specification, data.roles, prove
-        )
+        problem = problem_on(samples, specification.likelihood(survey))
+        if (shrinkage := specification.terms.shrinkage) and shrinkage.sd is None:
+            sd = likeliest_sd(problem, checked_start(problem))
+            specification = replace(specification, formula=shrinkage.stated_in(specification.formula, sd))
+            problem = Problem(specification.likelihood(survey), problem.households, problem.tally)
+        fitted = estimate(problem, specification, data.roles, prove)
     return replace(
         fitted, panel=choices_in(data), inputs=data.inputs, kept_footprint=next(iter(footprint), None)
     )
@@ -92,7 +96,10 @@ def checked_start(problem: Problem) -> Floats:
     design = problem.likelihood.design.without_unseen()
     logit, parameters = Logit(design), design.parameters
     checks.check_counts(design, problem.tally)
-    start, shares = parameters.start, log_shares(problem.tally.chosen)
+    start, shares = (
+        parameters.start,
+        log_shares(problem.tally.chosen + bool(design.prior) * problem.tally.mean_weight),
+    )
     if all(entry.free or entry.spare for entry in parameters.entries[: len(design.with_constant)]):
         start[: len(design.with_constant)] = shares[design.with_constant] - shares[design.base]
     sums = problem.total(partial(logit.contribution, start))

@@ -18,7 +18,7 @@ from brandchoice.estimation.optimality import classify
 from brandchoice.estimation.optimiser import Job, Problem
 from brandchoice.estimation.search.peaks import Peak
 from brandchoice.estimation.uncertainty import delta_method
-from brandchoice.models.likelihood import Evaluation, Likelihood
+from brandchoice.models.likelihood import Evaluation, Likelihood, penalised
 from brandchoice.models.logit import by_theta
 from brandchoice.terms.parameters import Parameters
 
@@ -124,8 +124,9 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
             )
     doubtful = moving | (checked & parameters.nuisances)  # a nuisance's bounds say nothing about the truth
     moving = moving if flat_among(parameters, evaluation.hessian, doubtful) else doubtful
-    hessian = firmed(evaluation.hessian, total.scores.meat, moving, parameters.on_bound(theta))
-    vcov = covariance(hessian, total.scores, moving, errors)
+    scores = total.scores.with_prior(likelihood.design.prior)
+    hessian = firmed(evaluation.hessian, scores.meat, moving, parameters.on_bound(theta))
+    vcov = covariance(hessian, scores, moving, errors)
     escaping = tuple(compress(parameters.names, unbounded))
     value = evaluation.value if peak.value is None else peak.value
     return Maximum.of(likelihood, Summit(value, peak.hits, theta.copy(), vcov, escaping, peak.details, {}))
@@ -156,7 +157,8 @@ def design_effect(problem: Problem, theta: Floats, at: int, errors: str) -> floa
     evaluation = likelihood.finish(theta, total.sums)
     if not moving[at] or flat_among(parameters, evaluation.hessian, moving):
         # At the end of its range the profile needn't curve down, so the expected information stands in.
-        evaluation, moving[at] = by_theta(total.sums, likelihood.design.jacobian(theta)), True
+        expected = by_theta(total.sums, likelihood.design.jacobian(theta))
+        evaluation, moving[at] = penalised(likelihood.design, theta, expected), True
     if flat_among(parameters, evaluation.hessian, moving):
         return 0.0
     variances = [

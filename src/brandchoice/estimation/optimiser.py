@@ -5,13 +5,16 @@ returns its result. `Problem.run` advances any number of jobs together.
 """
 
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+lazy from scipy.linalg import cho_factor, cho_solve
 
 from brandchoice.arrays import Bools, Floats
+from brandchoice.estimation.optimality import unit_diagonal
 from brandchoice.estimation.tally import Tally
 from brandchoice.execution.households import Households
 from brandchoice.execution.progress import Progress
@@ -27,6 +30,7 @@ PRECISE, ROUGH = 1e-4, 3e-2
 MAX_STEPS = 200
 LONGEST_MOVE = 25.0  # in utility, for one coefficient in one step
 FLAT = 1e-10  # a gain per unit of weight that no longer counts
+MANY_PARAMETERS = 300
 BATCH_ENTRIES = 1 << 21  # of all the Hessians in one pass
 
 
@@ -53,13 +57,39 @@ def evaluate(objective: Objective, theta: Floats) -> Job[Evaluation]:
     return objective.finish(theta, (yield partial(objective.contribution, theta)))
 
 
-def total_of(task: Task) -> Job[Any]:
-    return (yield task)
+def value_of(likelihood: Likelihood, theta: Floats, task: Task | None = None) -> Job[float]:
+    """A `task` stands in for the likelihood's own `value`."""
+    return (yield task or partial(likelihood.value, theta)) - likelihood.penalty(theta)
+
+
+def newton_step(gradient: Floats, hessian: Floats, low: Floats, high: Floats, step: Floats) -> float:
+    """As `bounded_newton`. In a large problem, LAPACK first solves for the parameters that have no bounds."""
+    loose = np.isinf(low) & np.isinf(high) if len(step) > MANY_PARAMETERS else None
+    if loose is not None and loose.sum() > MANY_PARAMETERS:
+        with suppress(np.linalg.LinAlgError, ValueError):
+            rest, scaled, unit = ~loose, *unit_diagonal(-hessian[np.ix_(loose, loose)])
+            factor = cho_factor(scaled, overwrite_a=True)
+            if np.diag(factor[0]).min() > 1e-5:
+                cross = hessian[np.ix_(rest, loose)]
+                solved = unit[:, None] * cho_solve(factor, (np.vstack([gradient[loose], cross]) * unit).T)
+                reduced, part = cross @ solved, np.empty(len(cross))
+                curvature = hessian[np.ix_(rest, rest)]
+                shift = bounded_newton(
+                    gradient[rest] + reduced[:, 0],
+                    curvature + reduced[:, 1:],
+                    np.abs(np.diag(curvature)),
+                    low[rest],
+                    high[rest],
+                    part,
+                )
+                step[rest], step[loose] = part, solved @ np.append(1.0, part)
+                return shift
+    return bounded_newton(gradient, hessian, np.zeros(len(step)), low, high, step)
 
 
 def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Floats) -> Point:
     low, high, step = lower - theta, upper - theta, np.empty(len(theta))
-    shift = bounded_newton(evaluation.gradient, evaluation.hessian, np.zeros(len(theta)), low, high, step)
+    shift = newton_step(evaluation.gradient, evaluation.hessian, low, high, step)
     if shift > 1e-3:
         # Away from a maximum a curvature can be near zero by chance, and as a unit it would freeze the rest.
         squares = evaluation.spread_by_theta**2 * (low < high)
@@ -141,6 +171,10 @@ class Problem:
     likelihood: Likelihood
     households: Households  # in chunks
     tally: Tally
+
+    def __post_init__(self) -> None:
+        if prior := self.likelihood.design.prior:  # so that the scale of the weights doesn't matter
+            prior.weight = self.tally.mean_weight
 
     @property
     def progress(self) -> Progress:

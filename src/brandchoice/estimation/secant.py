@@ -28,11 +28,20 @@ def _from_scores(own: Bools, theta: Floats, total: Evaluation) -> Floats:
     return total.hessian + np.diag(inwards)
 
 
+def _corrected(hessian: Floats, step: Floats, change: Floats) -> Floats:
+    """The Hessian that fits a `change` in the gradient over a step, and stays definite (damped BFGS)."""
+    expected = hessian @ step
+    if not (bend := step @ expected) < 0:
+        return hessian
+    change = expected + min(1.0, (1 - DAMPING) / max(1 - step @ change / bend, 1e-9)) * (change - expected)
+    return hessian + np.outer(change, change) / (step @ change) - np.outer(expected, expected) / bend
+
+
 class Secant:
     """The objective of one climb, which asks the likelihood for scores alone.
 
     The curvature is their outer product. With `learns` it starts so, or from `hessian`, and each step
-    corrects it (damped BFGS).
+    corrects it.
     """
 
     def __init__(self, likelihood: MixedLogit, learns: bool, hessian: Floats | None = None) -> None:
@@ -44,16 +53,13 @@ class Secant:
         return self.likelihood.contribution(theta, chunk)
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
+        total = self.likelihood.finish(theta, total)
         if self.hessian is None or not self.learns:
             self.hessian = _from_scores(self.likelihood.layout.alone, theta, total)
         elif self.last and np.isfinite(total.gradient).all():
-            step, change = theta - self.last[0], total.gradient - self.last[1].gradient
-            expected = self.hessian @ step
-            if (bend := step @ expected) < 0:
-                kept = min(1.0, (1 - DAMPING) / max(1 - step @ change / bend, 1e-9))
-                change = expected + kept * (change - expected)
-                learned = np.outer(change, change) / (step @ change) - np.outer(expected, expected) / bend
-                self.hessian = self.hessian + learned
+            self.hessian = _corrected(
+                self.hessian, theta - self.last[0], total.gradient - self.last[1].gradient
+            )
         if not self.last or total.value > self.last[1].value:
             self.last = theta, total
         return replace(total, hessian=self.hessian)

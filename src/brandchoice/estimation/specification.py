@@ -10,13 +10,14 @@ import numpy as np
 from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.models.latent_class import LatentClass
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.models.logit import Logit
 from brandchoice.models.model import Model, Settings
 from brandchoice.models.wtp import WtpLogit
 from brandchoice.options import finite_number, flag, settle, whole_number
 from brandchoice.terms.design import Design
-from brandchoice.terms.expansion import Formula, read_formula
+from brandchoice.terms.expansion import UTILITY_TERMS, Formula, read_formula
 from brandchoice.terms.features import needs_of
 from brandchoice.terms.grid import Sample
 from brandchoice.terms.survey import Survey, take_survey
@@ -63,7 +64,7 @@ class Specification:
 
     @cached_property
     def terms(self) -> Formula:
-        return read_formula(self.formula, self.model.added_terms if self.model else ())
+        return read_formula(self.formula, self.model.added_terms if self.model else (), UTILITY_TERMS)
 
     @cached_property
     def formulas(self) -> list[Formula]:
@@ -102,6 +103,8 @@ class Specification:
             raise BrandChoiceError("The model has no coefficients. Add a term, or keep the constants.")
         if model and any(each.mode == "iterate" for each in design.smoothing):
             raise BrandChoiceError("gamma_pre='iterate' is for the plain logit. Use 'free' or a number.")
+        if design.prior and (self.wtp is not None or isinstance(model, LatentClass)):
+            raise BrandChoiceError("`shrunk()` isn't for latent classes, or for willingness-to-pay space.")
         plain = Logit(design) if model or self.wtp is None else WtpLogit(design, settings)
         likelihood = model.likelihood(design, settings) if model else plain
         names = [entry.name for entry in likelihood.parameters.entries if not entry.spare]

@@ -16,6 +16,7 @@ from brandchoice.kernels.lanes import ABSENT, lane_odds
 
 BLOCK = 128
 SLOTS = 6  # centred at a time, so that they stay in the cache
+WIDE = 12  # slots, from which runs of occasions are worth finding
 NEGLIGIBLE = 1e-100  # a probability that can't affect any sum
 
 
@@ -73,7 +74,7 @@ def moments(
     information: Floats,
     spread: Floats,
 ) -> None:
-    """With z = x - E_p[x] on each occasion, adds Σ w z[chosen] to `score`, and Σ w E_p[z z'] to the lower
+    """With z = x - E_p[x] on each occasion, adds Σ w z[chosen] to `score`, and Σ w E_p[z z'] to one
     triangle of `information`, both over all columns. `spread` rises to the largest |z| of each column.
     If `information` has only K rows, the constants are left out.
 
@@ -188,18 +189,52 @@ def _dense_constants(
 def _scattered_constants(
     p: Floats, weight: Floats, alternative: Ints, at: int, lanes: int, score: Floats, information: Floats
 ) -> None:
-    """The same, where each occasion lists its own alternatives in rising order."""
-    slots = len(p)
+    """The same, where each occasion lists its own alternatives. A run of occasions with much the same ones,
+    as in one store, is summed on its own before it is scattered, to either triangle."""
+    slots, count = len(p), len(information)
+    most = slots + slots // 2
+    near, place, row = (
+        np.empty((most + slots, BLOCK)),
+        np.empty(most + slots, np.int64),
+        np.full(count + 1, -1),
+    )
     offered, share = np.empty(slots, np.uint64), np.empty(slots)
-    for i in range(lanes):
-        for j in range(slots):
-            offered[j], share[j] = alternative[j, at + i], p[j, at + i]
-            weighted, a = weight[at + i] * share[j], offered[j]
-            if weighted != 0.0:
-                score[a] -= weighted
-                information[a, a] += weighted * (1.0 - share[j])
-                for other in range(j):
-                    information[a, offered[other]] -= weighted * share[other]
+    begin = uint64(0)
+    while begin < lanes:
+        end, used = begin, 0
+        while end < lanes and slots >= WIDE:
+            before = used
+            for j in range(slots):
+                a = alternative[j, at + end]
+                if row[a] < 0 and p[j, at + end] != 0.0:
+                    row[a], place[used] = used, a
+                    used += 1
+            if used > most:
+                for m in range(before, used):
+                    row[place[m]] = -1
+                used = before
+                break
+            end += uint64(1)
+        run, end = end - begin >= uint64(4), max(end, begin + uint64(1))
+        for m in range(used if run else 0):
+            for i in range(end - begin):
+                near[m, i] = 0.0
+        for i in range(begin, end):
+            for j in range(slots):
+                offered[j], share[j] = alternative[j, at + i], p[j, at + i]
+                weighted, a = weight[at + i] * share[j], offered[j]
+                if weighted != 0.0:
+                    score[a] -= weighted
+                    information[a, a] += weighted * (1.0 - share[j])
+                    if run:
+                        near[row[a], i - begin] = share[j]
+                    for other in range(0 if run else j):
+                        information[a, offered[other]] -= weighted * share[other]
+        if run:
+            _add_products(near, weight[np.int64(at + begin) :], end - begin, place[:used], -1.0, information)
+        for m in range(used):
+            row[place[m]] = -1
+        begin = end
 
 
 @kernel

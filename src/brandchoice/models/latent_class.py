@@ -78,6 +78,7 @@ class LatentClass(Model):
 
 class LatentClassLogit(Mixture):
     may_run_away = True  # a class that never buys a brand is a finding, not a fault in the data
+    offers_per_chunk = 1 << 14
 
     def __init__(self, design: Design, model: LatentClass, settings: Settings) -> None:
         self.title = f"Latent-class logit, {model.classes} classes"
@@ -111,7 +112,7 @@ class LatentClassLogit(Mixture):
         width = 1 + len(self.traits)
         return np.vstack([np.zeros(width), theta[self.first_membership :].reshape(-1, width)])
 
-    def _log_prior(self, theta: Floats, traits: Floats) -> Floats:
+    def log_prior(self, theta: Floats, traits: Floats) -> Floats:
         """(S, H)."""
         membership = self._membership(theta)
         logits = membership[:, :1] + membership[:, 1:] @ traits.T
@@ -130,7 +131,7 @@ class LatentClassLogit(Mixture):
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
         classes, weight = self._classes(theta, chunk), chunk.household_weight
-        log_prior = self._log_prior(theta, chunk.traits)
+        log_prior = self.log_prior(theta, chunk.traits)
         prior, logs = np.exp(log_prior).T, np.array([each.log_chosen for each in classes])
         traits = np.column_stack([np.ones(len(weight)), chunk.traits])
         members = np.arange(self.first_membership, len(theta))
@@ -202,7 +203,7 @@ class LatentClassLogit(Mixture):
         return push
 
     def class_sizes(self, theta: Floats, chunk: Chunk) -> Floats:
-        return np.exp(self._log_prior(theta, chunk.traits)) @ chunk.household_weight
+        return np.exp(self.log_prior(theta, chunk.traits)) @ chunk.household_weight
 
     def relabelled(self, theta: Floats, order: np.ndarray) -> Floats:
         arranged, membership = theta.copy(), self._membership(theta)[order]
@@ -210,11 +211,16 @@ class LatentClassLogit(Mixture):
         arranged[self.first_membership :] = (membership - membership[0])[1:].ravel()
         return arranged
 
+    def in_units_of(self, name: str) -> list[int]:
+        if name in self.parameters.position:
+            return super().in_units_of(name)
+        return np.unique(self.index[:, self.design.parameters.position[name]]).tolist()
+
     def typical_theta(self, theta: Floats) -> Floats:
         return theta[self.index[0]]
 
     def posterior(self, theta: Floats, chunk: Chunk) -> tuple[Floats, Floats]:
-        logs = self._log_prior(theta, chunk.traits) + [
+        logs = self.log_prior(theta, chunk.traits) + [
             chunk.per_household(each.log_chosen) for each in self._classes(theta, chunk)
         ]
         own = theta[self.index].T
@@ -234,14 +240,14 @@ class LatentClassLogit(Mixture):
 
     def class_probabilities(self, theta: Floats, evidence: Evidence) -> Floats:
         """(H, S)."""
-        probabilities = np.exp(self._log_prior(theta, evidence.traits)).T
+        probabilities = np.exp(self.log_prior(theta, evidence.traits)).T
         if evidence.past is not None:
             probabilities[evidence.with_past] = self.posterior(theta, evidence.past)[1][evidence.rows]
         return probabilities
 
     def components(self, theta: Floats, chunk: Chunk, conditional: bool) -> Iterator[Component]:
         classes = self._classes(theta, chunk)
-        logs = chunk.per_occasion(self._log_prior(theta, chunk.traits))
+        logs = chunk.per_occasion(self.log_prior(theta, chunk.traits))
         if conditional:
             logs += chunk.before_each(np.array([each.log_chosen for each in classes]))
         for weight, logit in zip(normalised(logs, 0)[0], classes, strict=True):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Protocol
 
@@ -54,6 +54,25 @@ class Evaluation:
         return rest + max(constants) - min(constants)
 
 
+def penalised(
+    design: Design, theta: Floats, evaluation: Evaluation, at: list[int] | None = None
+) -> Evaluation:
+    """With the log of any prior on the constants, which lead θ unless they stand `at` other places."""
+    if not (prior := design.prior):
+        return evaluation
+    own, gradient, curvature = (
+        at or list(range(len(prior.brands))),
+        evaluation.gradient.copy(),
+        prior.curvature,
+    )
+    gradient[own] -= curvature @ theta[own]
+    hessian = evaluation.hessian.copy()
+    hessian[np.ix_(own, own) if at else np.s_[: len(own), : len(own)]] -= curvature
+    return replace(
+        evaluation, value=evaluation.value - prior.penalty(theta[own]), gradient=gradient, hessian=hessian
+    )
+
+
 class Objective(Protocol):
     def contribution(self, theta: Floats, chunk: Chunk) -> Any:
         """One chunk's part, as something that can be added with +."""
@@ -94,7 +113,9 @@ class Likelihood(ABC):
     def __init__(self, design: Design, parameters: Parameters) -> None:
         self.design, self.parameters = design, parameters
         # Each chunk makes a Hessian, so a large one needs more occasions to be worth it.
-        self.offers_per_chunk = max(self.offers_per_chunk, min(6 * len(parameters) ** 2, 1 << 18))
+        self.offers_per_chunk = max(
+            self.offers_per_chunk, min(6 * len(parameters) ** 2, 1 << 18), len(parameters) ** 2 // 2
+        )
 
     def with_past(self, grid: Grid) -> Grid:
         """The grid with any earlier purchases that the model learns about each household from."""
@@ -107,7 +128,11 @@ class Likelihood(ABC):
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation: ...
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
-        return total
+        return penalised(self.design, theta, total)
+
+    def penalty(self, theta: Floats) -> float:
+        """What `finish` takes from the sum of the chunks' values."""
+        return self.design.prior.penalty(theta) if self.design.prior else 0.0
 
     def value(self, theta: Floats, chunk: Chunk) -> float:
         """The log-likelihood alone, which some models can give much faster."""

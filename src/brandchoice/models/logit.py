@@ -103,7 +103,7 @@ class Logit(Likelihood):
         )
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
-        return by_design(self.design, theta, total)
+        return super().finish(theta, by_design(self.design, theta, total))
 
     def value(self, theta: Floats, chunk: Chunk) -> float:
         gammas = theta[self.design.n_linear :].tobytes()  # a surface varies β with γ held

@@ -153,7 +153,7 @@ class NestedLogit(Likelihood):
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         evaluation = by_theta(total, self._jacobian(theta))
         evaluation.hessian[: self.first, : self.first] += self.design.curvature(theta, total.gradient)
-        return evaluation
+        return super().finish(theta, evaluation)
 
     def report(self, theta: np.ndarray) -> Named:
         return self.design.report(theta) | dict(

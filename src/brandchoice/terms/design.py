@@ -21,6 +21,7 @@ from brandchoice.terms.grid import Grid
 from brandchoice.terms.history import unseen
 from brandchoice.terms.history.term import ONE_CONSTANT, Context, HistoryTerm, Smoothing
 from brandchoice.terms.parameters import CONSTANTS, Parameter, Parameters, limit_name
+from brandchoice.terms.shrinkage import FIRST_SD, Prior
 from brandchoice.terms.survey import Survey
 
 Named = dict[str, np.ndarray]
@@ -72,7 +73,10 @@ class Design:
         self.with_constant = [j for j in range(len(brands)) if constants and (j != self.base or spare)]
         brands[self.base] = replace(brands[self.base], free=False, spare=True)
         linear = [brands[j] for j in self.with_constant]
-        free_constants = constants and not any(model.holds(each.name, fixed) for each in linear)
+        self.prior = self._prior()
+        free_constants = constants and not (
+            self.prior or any(model.holds(each.name, fixed) for each in linear)
+        )
 
         coded = code_features(formula, survey, self.alternatives[self.base], constants, model.keeps_spare)
 
@@ -98,6 +102,14 @@ class Design:
         )
         self._lay_out_columns()
         self.unseen = self._add_unseen(fixed) if model.unseen_history and constants else None
+
+    def _prior(self) -> Prior | None:
+        if not (shrinkage := self.formula.shrinkage):
+            return None
+        if not self.with_constant:
+            raise BrandChoiceError("`shrunk()` acts on the brand constants, so it needs constants=True.")
+        levels = [self.survey.attributes[name] for name in shrinkage.attributes]
+        return Prior(levels, len(self.alternatives), self.with_constant, shrinkage.sd or FIRST_SD)
 
     def _add_unseen(self, fixed: Mapping[str, float]) -> unseen.Unseen | None:
         fadings = []

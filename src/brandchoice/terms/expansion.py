@@ -8,6 +8,8 @@ from brandchoice.terms.formula.expressions import FUNCTIONS, Expression
 from brandchoice.terms.formula.syntax import Node, parse
 from brandchoice.terms.history import lags, loyalty, reference
 from brandchoice.terms.history.term import Calls, HistoryTerm
+from brandchoice.terms.shrinkage import NAME as SHRUNK
+from brandchoice.terms.shrinkage import Shrinkage
 
 MAX_COLUMNS = 1_000
 
@@ -15,12 +17,14 @@ Factor = Expression | HistoryTerm
 Term = tuple[Factor, ...]
 
 HISTORY_TERMS = loyalty.CALLS | lags.CALLS | reference.CALLS
+UTILITY_TERMS: Calls = HISTORY_TERMS | {SHRUNK: lambda _: ()}  # it adds no column
 
 
 @dataclass(frozen=True)
 class Formula:
     text: str
     terms: tuple[Term, ...]
+    shrinkage: Shrinkage | None = None
 
     @property
     def expressions(self) -> list[Expression]:
@@ -32,7 +36,9 @@ class Formula:
 
 
 def read_formula(text: str, added: tuple[Term, ...] = (), calls: Calls = HISTORY_TERMS) -> Formula:
-    terms = tuple(term for term in _distinct([*_terms(calls, parse(text)), *added]) if term)
+    tree = parse(text)
+    shrinkage = Shrinkage.among(tree) if SHRUNK in calls else None
+    terms = tuple(term for term in _distinct([*_terms(calls, tree), *added]) if term)
     named: dict[str, HistoryTerm] = {}
     for term in terms:
         history = [factor for factor in term if isinstance(factor, HistoryTerm)]
@@ -43,7 +49,7 @@ def read_formula(text: str, added: tuple[Term, ...] = (), calls: Calls = HISTORY
             )
         if history and named.setdefault(history[0].label, history[0]) != history[0]:
             raise BrandChoiceError(f"`{history[0].label}` appears twice, with different options. Keep one.")
-    return Formula(text, terms)
+    return Formula(text, terms, shrinkage)
 
 
 def check_size(n_columns: int) -> None:

@@ -98,6 +98,7 @@ def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: st
 
 def needs_of(*formulas: Formula) -> Needs:
     formula = Formula("", tuple(term for each in formulas for term in each.terms))
+    shrunk = [each.shrinkage for each in formulas if each.shrinkage]
     interactions = [term for term in formula.terms if len(term) > 1]
     return Needs(
         factors=tuple(
@@ -108,7 +109,7 @@ def needs_of(*formulas: Formula) -> Needs:
             + [name for term in formula.history for name in (*term.columns, *term.start_columns)]
         ),
         multiplied=tuple(name for term in interactions for name in _columns(term)),
-        attributes=tuple(name for term in formula.history for name in term.attributes),
+        attributes=tuple(name for term in (*formula.history, *shrunk) for name in term.attributes),
         starts=tuple(name for term in formula.history for name in term.start_columns),
     )
 

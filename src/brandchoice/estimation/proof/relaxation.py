@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.models.likelihood import Evaluation
+from brandchoice.models.likelihood import Evaluation, penalised
 from brandchoice.models.logit import by_theta, linear_logit
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design
@@ -80,4 +80,8 @@ class Relaxation:
         return linear_logit(chunk, columns, self.basis @ theta, self.curved, self.design.skipped)
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
-        return by_theta(total, self.basis)
+        evaluation = by_theta(total, self.basis)
+        if not self.design.prior:
+            return evaluation
+        # Its parameters have a place for the base's constant, which θ hasn't.
+        return penalised(self.design, theta, evaluation, self.design.with_constant)

@@ -9,7 +9,7 @@ import numpy as np
 from brandchoice.arrays import Bools, Floats
 from brandchoice.estimation.optimiser import Job, Point, Problem, ascend
 from brandchoice.estimation.search.peaks import Peak
-from brandchoice.estimation.search.profile import Axis
+from brandchoice.estimation.search.probes import FAR_BELOW, leads_to, moved_to
 from brandchoice.estimation.search.spreads import vanished
 from brandchoice.estimation.secant import Secant, enough_households
 from brandchoice.kernels.draws import CENSORED
@@ -19,7 +19,6 @@ from brandchoice.models.mixed.likelihood import FEWEST_DRAWS, MANY, MixedLogit, 
 SIMULATION_ERROR = 0.35  # the aim for the log-likelihood's standard deviation between sets of draws
 MOST_ROUNDS = 24
 TRUSTED = 1.0  # in utility: how far each parameter may move before the draws are placed again
-FAR_BELOW = 25  # times the noise: a rough end this far below the best isn't refined or listed
 CURVED_DRAWS = 1024  # enough for a Hessian, where posteriors are near normal
 FEW_PARAMETERS = 12  # for which a Hessian costs little more than the scores
 FIRST_DRAWS, MOST_AUTOMATIC_DRAWS = 128, 1 << 14
@@ -94,42 +93,16 @@ def _rough_peaks(
     def probe(start: Floats) -> Job[Peak | None]:
         """Fits the rest with γ held, which is quick. Only a sign of another maximum sets γ free."""
         point = (yield from climb(start, parameters.smoothing)).point
-        if _leads_to(problem, point, peaks[0]):
+        if leads_to(problem, point, peaks[0], enough):
             peaks[0].hits += 1
             return None
         return (yield from climb(point.theta))
 
     peaks.append(problem.solve(climb(starts[0])))
-    probes = [
-        probe(_with_gammas_of(problem, start, peaks[0].point.theta)) for start in starts[1:varying_gamma]
-    ]
+    probes = [probe(moved_to(problem, peaks[0].point.theta, start)) for start in starts[1:varying_gamma]]
     return _merged(
         [*peaks, *filter(None, problem.run([*probes, *map(climb, starts[varying_gamma:])]))], 4 * unit
     )
-
-
-def _leads_to(problem: Problem, point: Point, peak: Peak) -> bool:
-    """Whether a cubic through the profile at this point and at the peak rises all the way there, or else
-    the point is too far below for its slope to matter."""
-    slopes, slope = point.evaluation.gradient + point.evaluation.hessian @ point.step, 0.0
-    for at in problem.likelihood.parameters.smoothing:
-        axis, gamma = Axis.of(problem, at), point.theta[at]
-        slope += slopes[at] * axis.speed(gamma) * (axis.place(peak.point.theta[at]) - axis.place(gamma))
-    behind, noise = peak.height - point.value, _noise(problem)
-    return behind > 3 * noise and abs(slope) < 3 * behind and (slope > 0 or behind > FAR_BELOW * noise)
-
-
-def _with_gammas_of(problem: Problem, start: Floats, found: Floats) -> Floats:
-    """Where the first climb ended, but with this start's γ, and β much as it was."""
-    likelihood, theta = problem.likelihood, found.copy()
-    assert isinstance(likelihood, MixedLogit)
-    for each in likelihood.design.dynamic:
-        axis, gamma = Axis.of(problem, each.gammas[0]), each.gammas[0]
-        ratio = min(2.0, axis.unit(each, start[gamma]) / axis.unit(each, found[gamma]))
-        theta[each.gammas] = start[each.gammas]
-        theta[each.position] += math.log(ratio) * likelihood.layout.is_logged(each.position)
-        theta[likelihood.in_units_of(each.feature.name)] *= ratio
-    return np.where(likelihood.parameters.free, theta, found)
 
 
 def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak, known: list[Peak]) -> Peak | None:
@@ -153,8 +126,10 @@ def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak, known: list[P
         if same := reached(point):
             same.hits += peak.hits
             return None
-        curved = fine if fine.defensive else fine.using(min(draws, CURVED_DRAWS), anchor)
-        found = Peak(point, peak.hits, curved, {"draws": draws})
+        # The noise in a Hessian averages out over households, so a few need more draws than their fit did.
+        curved = max(draws, power_of_two(128 * CURVED_DRAWS / tally.households) * (not fine.asked_draws))
+        curved = draws if fine.defensive else min(curved, CURVED_DRAWS)
+        found = Peak(point, peak.hits, fine.using(curved, anchor), {"draws": draws})
         theta = likelihood.layout.with_positive_spreads(point.theta)
         far = not _near(anchor, found, 16 * unit) or (np.abs(point.theta - anchor) > 0.99 * room).any()
         if far or likelihood.defensive or np.isfinite(room).any() or (theta != point.theta).any():
@@ -252,4 +227,4 @@ def _afresh(problem: Problem, likelihood: MixedLogit, theta: Floats) -> tuple[fl
     households = problem.tally.households
     count = 6 if households < 200 or likelihood.defensive else 3 if households < 1000 else 2
     sums = problem.total(partial(likelihood.replicates, theta, count))
-    return float(sums.sum() / count), math.sqrt(sums.var(axis=0, ddof=1).sum())
+    return float(sums.sum() / count) - likelihood.penalty(theta), math.sqrt(sums.var(axis=0, ddof=1).sum())

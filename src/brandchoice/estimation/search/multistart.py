@@ -8,11 +8,14 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation import checks
-from brandchoice.estimation.optimiser import ROUGH, Job, Point, Problem
+from brandchoice.estimation.optimiser import ROUGH, Job, Point, Problem, ascend
 from brandchoice.estimation.search.intervals import DROP
 from brandchoice.estimation.search.mixed import mixed_peaks
 from brandchoice.estimation.search.peaks import Findings, Peak
+from brandchoice.estimation.search.probes import leads_to, moved_to
 from brandchoice.estimation.search.profile import Axis
+from brandchoice.estimation.search.race import FINISHERS, race
+from brandchoice.estimation.secant import enough_households
 from brandchoice.models.latent_class import LatentClassLogit
 from brandchoice.models.likelihood import Pilot
 from brandchoice.models.logit import Logit
@@ -22,6 +25,7 @@ from brandchoice.terms.parameters import in_class
 STAGE = "Climbing from several starts"
 PLACES = (0.5, 0.08, 0.92, 0.28, 0.72)  # on each smoothing constant's axis
 KAPPAS = (1.0, 0.0, 0.0, 2.5, 2.5)  # of any unseen history, to go with them
+RACED_OCCASIONS = 4000  # with fewer, a full climb from every start is quick
 SATURATED = 40.0  # in utility
 
 
@@ -62,7 +66,10 @@ def multistart(problem: Problem, start: Floats, seed: int) -> Findings:
         findings.peaks = mixed_peaks(problem, likelihood, starts, len(PLACES) if parameters.smoothing else 1)
         _check_against_plain(findings, likelihood, pilot, plain)
         return findings
-    findings.climb_from(starts, STAGE)
+    if isinstance(likelihood, LatentClassLogit) and _worth_racing(problem, likelihood, len(starts)):
+        _race_and_finish(findings, likelihood, pilot, starts, seed)
+    else:
+        findings.climb_from(starts, STAGE)
     if isinstance(likelihood, LatentClassLogit):
         problem.run(_order_classes(problem, likelihood, peak) for peak in findings.peaks)
         best = findings.best
@@ -70,6 +77,38 @@ def multistart(problem: Problem, start: Floats, seed: int) -> Findings:
         if best.status == "unfinished" and (sizes[checks.running_away(best)] > SATURATED).any():
             best.status = "runaway"  # a class's choices are all but certain, though the gains shrink slowly
     return findings
+
+
+def _worth_racing(problem: Problem, likelihood: LatentClassLogit, starts: int) -> bool:
+    large = problem.tally.occasions >= RACED_OCCASIONS and enough_households(
+        likelihood.parameters, problem.tally.households
+    )
+    return large and starts > FINISHERS and len(likelihood.index) > 1 and not likelihood.model.separate_gamma
+
+
+def _race_and_finish(
+    findings: Findings, likelihood: LatentClassLogit, pilot: Pilot, starts: list[Floats], seed: int
+) -> None:
+    problem, parameters = findings.problem, likelihood.parameters
+    # Classes take over the longest part of the memory, so all start from a middling γ.
+    middle = np.where(
+        likelihood.design.parameters.nuisances, 0.5, pilot.thetas[min(3, len(pilot.thetas) - 1)]
+    )
+    alike = likelihood.starts(replace(pilot, thetas=[middle]), np.random.default_rng(seed))
+    runners = race(problem, likelihood, [np.where(parameters.free, each, parameters.start) for each in alike])
+    findings.climb_from([each.theta for each in runners], STAGE, [each.hits for each in runners])
+    best, unit = findings.peaks[0], problem.tally.mean_weight
+
+    def probe(start: Floats) -> Job[Point]:
+        def done(point: Point) -> bool:
+            return point.rise < max(unit, (best.height - point.value) / 4)
+
+        theta = moved_to(problem, best.point.theta, start)
+        bounds = problem.bounds(theta, parameters.free_except(parameters.smoothing) & ~parameters.nuisances)
+        return ascend(likelihood, theta, *bounds, problem.tally.weight, done, 5)
+
+    points = problem.run(map(probe, starts[1:3] if parameters.smoothing else ()))
+    findings.climb_from([point.theta for point in points if not leads_to(problem, point, best, unit)])
 
 
 def _check_against_plain(findings: Findings, likelihood: MixedLogit, pilot: Pilot, plain: Point) -> None:

@@ -39,14 +39,14 @@ class Findings:
     def best(self) -> Point:
         return self.peaks[0].point
 
-    def add(self, point: Point) -> None:
+    def add(self, point: Point, hits: int = 1) -> None:
         for peak in self.peaks:
             if self._same(point, peak.point):
-                peak.hits += 1
+                peak.hits += hits
                 peak.point = max(peak.point, point, key=lambda each: (each.status == "converged", each.value))
                 break
         else:
-            self.peaks.append(Peak(point))
+            self.peaks.append(Peak(point, hits))
         self.peaks.sort(key=lambda peak: -peak.point.value)
 
     def _same(self, a: Point, b: Point) -> bool:
@@ -60,9 +60,11 @@ class Findings:
         relabelled = self.problem.likelihood.by_household  # classes may come out in any order
         return relabelled or "runaway" in (a.status, b.status) or bend < 100 * tolerance
 
-    def climb_from(self, starts: list[Floats], stage: str = "") -> None:
-        for point in self.problem.run((_polish(self.problem, start) for start in starts), stage):
-            self.add(point)
+    def climb_from(self, starts: list[Floats], stage: str = "", hits: list[int] | None = None) -> None:
+        """`hits` says how many starts each of these stands for."""
+        points = self.problem.run((_polish(self.problem, start) for start in starts), stage)
+        for point, count in zip(points, hits or [1] * len(points), strict=True):
+            self.add(point, count)
 
 
 def _polish(problem: Problem, start: Floats) -> Job[Point]:

@@ -8,8 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.estimation.optimiser import ROUGH, Job, Point, Problem
-from brandchoice.kernels.newton import bounded_newton
+from brandchoice.estimation.optimiser import ROUGH, Job, Point, Problem, newton_step
 from brandchoice.terms.design import Dynamic
 
 WIDEST_GAP = 0.6  # between samples, in log(1 - γ + 1/T)
@@ -88,7 +87,7 @@ def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[in
     hessian = point.evaluation.hessian
     room = np.where(parameters.free_except([at, *held]) & ~parameters.on_bound(point.theta), np.inf, 0.0)
     tangent = np.empty(len(theta))
-    bounded_newton(hessian[at], hessian, np.zeros(len(theta)), -room, room, tangent)
+    newton_step(hessian[at], hessian, -room, room, tangent)
     tangent[at] = 1.0
     speed = axis.speed(theta[at])
     slope = float(point.evaluation.gradient[at] + hessian[at] @ point.step) * speed

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from brandchoice.data.arrays import ranges
 from brandchoice.data.names import find, fold, label
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError
@@ -116,18 +117,14 @@ def _prepare(recipe: Recipe, folder: Path) -> Panel:
     tables = [price_grid(seen, members, sales, baskets, listed, audit)]
     tables += [promotion_flags(promotions, baskets, members)] if promotions else []
     baskets = in_sequence(baskets)
-    if trips is None:
-        places = baskets.select("household", "occasion", "week", "store", "^trait.*$", bought="alternative")
-    else:  # a shelf for each store and week, and not for each trip
-        places = baskets.select("week", "store").unique().sort("week", "store").with_row_index("shelf")
-    offers = _offers(places, len(listed), tables)
-    if stocked is not None:
-        offers = offers.join(stocked, stocked.columns, "semi", maintain_order="left")
+    places = baskets.select("week", "store").unique().sort("week", "store").with_row_index("shelf")
+    offers = _offers(places, len(listed), stocked, tables)
     if stocked is None or "week" not in stocked.columns:
         closed = closed_weeks(lines, listed, audit)
         offers = offers.join(closed, closed.columns, "anti", maintain_order="left")
     named = products.filter(pl.col("alternative") < len(names))
     if trips is None:
+        offers = _on_each(baskets, offers)
         keys = ["household", "occasion", "week", *["store"] * bool(receipts.store)]
         chosen = (pl.col("alternative") == pl.col("bought")).alias("chosen")
         roles = {"household": "household", "occasion": "occasion", "time": "week", "choice": "chosen"}
@@ -172,7 +169,7 @@ def _as_panel(
     recipe: Recipe,
     roles: dict[str, Any],
 ) -> Panel:
-    name = pl.lit(pl.Series(listed)).gather(pl.col("alternative")).alias("alternative")
+    name = pl.lit(pl.Series(listed, dtype=pl.Enum(listed))).gather(pl.col("alternative")).alias("alternative")
     frame = offers.select(*keys, name, *chosen, "price", pl.col("price_filled").cast(pl.Int8), *added)
     taken = [*frame.columns, *_OWN_COLUMNS, *(recipe.households.columns if recipe.households else ())]
     attributes = _attributes(named, recipe.alternatives.by, listed, taken)
@@ -189,11 +186,32 @@ def _readable(names: list[str], new_names: dict[str, str]) -> list[str]:
     return listed
 
 
-def _offers(places: pl.DataFrame, count: int, tables: list[pl.DataFrame]) -> pl.DataFrame:
-    """Every alternative in every place."""
-    if len(places) * count > MOST_OFFERS:
+def _check_size(rows: int) -> None:
+    if rows > MOST_OFFERS:
         raise BrandChoiceError(f"The panel would have over {MOST_OFFERS:,} rows. Set a smaller `top`.")
-    frame = places.join(pl.DataFrame({"alternative": range(count)}), how="cross", maintain_order="left_right")
+
+
+def _on_each(baskets: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
+    """Each basket with the offers of its week and store."""
+    shelves = offers.with_row_index().group_by("week", "store").agg(first=pl.min("index"), size=pl.len())
+    places = baskets.select("household", "occasion", "week", "store", "^trait.*$", bought="alternative")
+    places = places.join(shelves, ["week", "store"], maintain_order="left")
+    first, size = (places.drop_in_place(name).to_numpy().astype(np.int64) for name in ("first", "size"))
+    _check_size(size.sum())
+    narrow = offers.drop("shelf", "week", "store").cast({"alternative": pl.UInt16})
+    return places[np.repeat(np.arange(len(size), dtype=np.uint32), size)].hstack(
+        narrow[ranges(first, first + size)]
+    )
+
+
+def _offers(
+    places: pl.DataFrame, count: int, stocked: pl.DataFrame | None, tables: list[pl.DataFrame]
+) -> pl.DataFrame:
+    """In every place, the alternatives that are `stocked` there, or else all."""
+    listed = pl.DataFrame({"alternative": range(count)}) if stocked is None else stocked.sort("alternative")
+    keys = [name for name in listed.columns if name != "alternative"]
+    _check_size(len(places) * len(listed) * (not keys))
+    frame = places.join(listed, keys or None, "inner" if keys else "cross", maintain_order="left_right")
     for table in tables:
         keys = [name for name in ("alternative", "week", "store") if name in table.columns]
         frame = frame.join(table, keys, "left", maintain_order="left")
