@@ -69,6 +69,11 @@ def test_the_spread_is_recovered_and_the_intervals_cover(own):
     assert 0.9 < np.mean(np.abs(miss - miss.mean()) < 1.96 * np.sqrt(np.diag(centred))) < 0.99
 
 
+def test_strong_loyalty_does_not_widen_the_spread():
+    panel = bc.simulate(households=1500, purchases=12, brands=40, constants=[0.0] * 40, loyalty=5.0, seed=3)
+    assert bc.fit(panel, "price + loyalty() + shrunk()", prove=False).specification.terms.shrinkage.sd < 0.1
+
+
 def test_neither_the_base_nor_the_scale_of_the_weights_matters(tmp_path):
     fit = bc.fit(PANEL, "price + shrunk(maker)")
     weighted = bc.read(FRAME.with_columns(weight=7.0), weight="weight", **ROLES)

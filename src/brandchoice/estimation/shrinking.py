@@ -17,6 +17,7 @@ def likeliest_sd(problem: Problem, start: Floats) -> float:
     plain, prior, theta = replace(problem, likelihood=Logit(design)), design.prior, start
     assert prior is not None
     problem.progress.show("Finding how far to shrink the constants")
+    theta = plain.solve(plain.climb(theta, design.parameters.smoothing, 1.0)).theta  # or γ would wander
     for _ in range(6):
         design.prior, before = prior, prior.sd
         point = plain.solve(plain.climb(theta, (), 10 * ROUGH))
@@ -32,10 +33,8 @@ def likeliest_sd(problem: Problem, start: Floats) -> float:
             covariance[np.ix_(free, free)] = np.linalg.inv(posterior[np.ix_(free, free)])
             parts = precision @ covariance[own, free] @ pull
             evidence = np.trace(precision) - np.vdot(precision @ covariance[own, own], precision)
-            last, sd = (
-                sd,
-                float(np.clip(sd * np.sqrt(parts @ parts / max(evidence, 1e-12)), LEAST_SD, MOST_SD)),
-            )
+            last, ratio = sd, np.sqrt(parts @ parts / max(evidence, 1e-12))
+            sd = float(np.clip(sd * ratio, LEAST_SD, MOST_SD))
             if abs(sd / last - 1) < 0.005:
                 break
             precision = prior.precision_at(sd)
