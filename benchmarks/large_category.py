@@ -76,13 +76,13 @@ def stages(folder):
 
     def estimates(fit):
         shown = (f"{name} {fit.coef[name]:.3f}" for name in ("price", "loyalty", "loyalty.gamma"))
+        shown = [*shown, f"sd {fit.specification.terms.shrinkage.sd}"]
         return f"{', '.join(shown)}; within {fit.upper_bound - fit.log_likelihood:.3f} of the bound"
 
     panel = stage("`prepare`", lambda: bc.prepare(RECIPE, folder), lambda p: f"{p.n_occasions:,} purchases")
     fit = stage("The fit, proved", lambda: bc.fit(panel, FORMULA), estimates)
     stage("Elasticities", fit.elasticities, lambda table: f"{len(table):,} pairs")
     stage("Delistings", lambda: fit.delistings(0.2, 1.5), lambda table: f"{len(table):,} items")
-    print(fit.specification.formula)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+import plans
 import polars as pl
+from forecasts import FORMULA, categories, trips_of
 from harness import header, row
 
 import brandchoice as bc
@@ -29,6 +31,45 @@ SHAPES = {
     "2,000 purchases": (25, 2_000, 6, 3, 6),
     "50 variables": (1_000, 20, 6, 50, 6),
 }
+
+
+# Trips of 1,000 simulated households, and the categories that follow those used for anything else.
+TRIPS = {
+    "5 items": lambda: bc.simulate("pantry", households=1000, brands=5),
+    "12 items": lambda: bc.simulate("pantry", households=1000, brands=12),
+} | {f"real {k + 1}": lambda k=k: real(k) for k in range(3)}
+
+
+def real(k):
+    [name] = categories(skip=20 + k, count=1)
+    print(f"real {k + 1} is {name}", file=sys.stderr)
+    return trips_of(name)
+
+
+def command(*words):
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert run(list(map(str, words))) == 0
+
+
+def demand_tasks(trips, folder):
+    files, made = (folder / "demand.json", folder / "trips.parquet"), {}
+    trips.save(files[1])
+    yield "fit_demand", lambda: made.update(demand=bc.fit_demand(trips, FORMULA))
+    yield "command: fit-demand", lambda: command("fit-demand", files[1], FORMULA, "--json")
+    demand = made.get("demand") or bc.fit_demand(trips, FORMULA)
+    demand.save(files[0])
+    first, cost = demand.alternatives[0], round(0.55 * trips.offers["price"].quantile(0.25), 2)
+    questions = {
+        "validate": (demand.validate, ["validate"]),
+        "elasticities": (demand.elasticities, ["elasticities"]),
+        "scenario": (
+            lambda: demand.scenario(bc.Change("price", first, scale=0.9)),
+            ["scenario", "--change", f"price[{first}]*=0.9"],
+        ),
+    }
+    for name, (work, (verb, *words)) in (questions | plans.tasks(demand, cost, folder)).items():
+        yield name[0].lower() + name[1:], work
+        yield f"command: {verb}", lambda verb=verb, words=words: command(verb, *files, *words)
 
 
 def make(households, purchases, brands, variables, stocked):
@@ -49,10 +90,6 @@ def tasks(frame, mix, folder):
     data, saved, csv = (folder / name for name in ("panel.parquet", "fit.json", "panel.csv"))
     panel.save(data), fit.save(saved), frame.write_csv(csv)
     cut, few = bc.Change("price", "0", scale=0.9, periods=(1, 4)), len(panel.alternatives) <= 10
-
-    def command(*words):
-        with contextlib.redirect_stdout(io.StringIO()):
-            assert run(list(map(str, words))) == 0
 
     def model(kind, **options):
         return lambda: later.update(fit=bc.fit(panel, loyal, model=kind, **options))
@@ -87,6 +124,7 @@ def tasks(frame, mix, folder):
         "long-run elasticities": few and (lambda: fit.elasticities(run="long")),
         "lifts": lambda: fit.lifts("feat"),
         "switching": fit.switching,
+        "delistings": lambda: fit.delistings(0.2, 1.0),
         "scenario": lambda: fit.scenario(cut),
         "best price": lambda: fit.best_prices({"0": 1.5}),
         "report": lambda: fit.report(folder / "report.html"),
@@ -122,14 +160,22 @@ def cell(task):
     return f"{time.perf_counter() - start:.2f}"
 
 
+def column(shape):
+    with tempfile.TemporaryDirectory() as scratch:
+        if shape in TRIPS:
+            found = demand_tasks(TRIPS[shape](), Path(scratch))
+        else:
+            found = tasks(*make(*SHAPES[shape]), Path(scratch)).items()
+        cells = {name: cell(task) for name, task in found}
+    print(shape, cells, file=sys.stderr)
+    return cells
+
+
 if __name__ == "__main__":
-    shapes, columns = sys.argv[1:] or list(SHAPES), {}
-    for shape in ["small", *shapes]:  # the first pass loads the kernels
-        with tempfile.TemporaryDirectory() as scratch:
-            columns[shape] = {
-                name: cell(task) for name, task in tasks(*make(*SHAPES[shape]), Path(scratch)).items()
-            }
-        print(shape, "is done", file=sys.stderr)
-    header("Task", *shapes)
-    for name in columns["small"]:
-        row(name, *(columns[shape][name] for shape in shapes))
+    for kind, first in ((SHAPES, "small"), (TRIPS, "5 items")):
+        if shapes := [shape for shape in sys.argv[1:] or kind if shape in kind]:
+            column(first)  # loads the kernels
+            columns = [column(shape) for shape in shapes]
+            header("Task", *shapes)
+            for name in columns[0]:
+                row(name, *(each[name] for each in columns))

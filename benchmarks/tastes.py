@@ -30,6 +30,10 @@ def yogurt():
     return category("YOGURT NOT MULTI-PACKS", ["manufacturer_id", "package_size"], 12)
 
 
+def cereal():
+    return category("KIDS CEREAL", ["product_id"], 40)
+
+
 def wide_range(households=1000, purchases=15, offers=5, items=5000):
     """Half the shelves hold what the household bought last."""
     rng = np.random.default_rng(0)
@@ -64,6 +68,7 @@ TASKS = {
     "Canned drinks, three classes": lambda: fitting(drinks, model=bc.LatentClass(3)),
     "Yogurt, random constants": lambda: fitting(yogurt, model=TASTES),
     "Yogurt, its elasticities": lambda: elasticities(yogurt),
+    "Kids' cereal, random constants": lambda: fitting(cereal, model=TASTES),
     "Five offers among 5,000 items, proved": lambda: fitting(
         wide_range, "price + loyalty()", constants=False
     ),

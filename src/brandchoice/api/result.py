@@ -14,10 +14,9 @@ from brandchoice.files import PathLike
 from brandchoice.reading.groups import Data
 from brandchoice.report.comparison import maketables_coefficients, maketables_statistic
 from brandchoice.report.summary import fit_record, summary
+lazy from brandchoice.decisions import delisting, prices, scenarios
 lazy from brandchoice.decisions import elasticities as responses
 lazy from brandchoice.decisions import launch as launches
-lazy from brandchoice.decisions import prices, scenarios
-lazy from brandchoice.decisions import delisting
 lazy from brandchoice.decisions import switching as switches
 lazy from brandchoice.decisions.tastes import refit_with_tastes
 lazy from brandchoice.prediction import posterior as posteriors

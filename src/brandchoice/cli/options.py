@@ -103,7 +103,7 @@ def choice_of(model: Fit | Demand) -> Fit:
 
 def refuse_options(model: str, **given: object) -> None:
     """Those that were given, but aren't for this kind of model."""
-    if names := [f"--{name.replace("_", "-")}" for name, value in given.items() if value]:
+    if names := [f"--{name.replace('_', '-')}" for name, value in given.items() if value]:
         raise BrandChoiceError(f"{' and '.join(names)} can't be used with {model}.")
 
 

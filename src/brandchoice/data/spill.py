@@ -1,14 +1,18 @@
 """Objects kept in memory up to a budget, and past it in a temporary file."""
 
+import io
 import pickle
 import tempfile
 import threading
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+import polars as pl
 
 from brandchoice.errors import BrandChoiceError
+
+_PLAIN = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8}
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,17 @@ class Budget:
     """Bytes of memory left, which several spills may share."""
 
     room: float
+
+
+class _Pickler(pickle.Pickler):
+    """Columns of plain numbers go as their own buffers, which saves copying them twice each way."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if type(item) is pl.DataFrame and item.width:
+            return pl.DataFrame, (item.get_columns(),)
+        if type(item) is pl.Series and type(item.dtype) in _PLAIN and not item.has_nulls():
+            return pl.Series, (item.name, item.to_numpy())
+        return NotImplemented
 
 
 class Spill[Item]:
@@ -44,13 +59,14 @@ class Spill[Item]:
 
     def _placed(self, item: Item) -> Item | _Spilled:
         buffers: list[pickle.PickleBuffer] = []
-        outline = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)
-        parts = [buffer.raw() for buffer in buffers]
+        _Pickler(written := io.BytesIO(), protocol=5, buffer_callback=buffers.append).dump(item)
+        outline, parts = written.getvalue(), [buffer.raw() for buffer in buffers]
         size = len(outline) + sum(part.nbytes for part in parts)
         if size <= self._budget.room:
             self._budget.room -= size
             self._taken += size
-            return pickle.loads(outline, buffers=buffers)  # the item itself may be a view of something larger
+            # The item itself may be a view of something larger.
+            return pickle.loads(outline, buffers=[np.array(part).data for part in parts])
         try:
             with self._lock:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115

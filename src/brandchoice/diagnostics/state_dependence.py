@@ -16,8 +16,11 @@ from brandchoice.estimation.opening import open_problem
 from brandchoice.estimation.optimiser import Job, Point, Problem, ascend
 from brandchoice.estimation.search.peaks import Peak
 from brandchoice.estimation.search.profile import Axis
+from brandchoice.estimation.search.rough import crowding
+from brandchoice.estimation.secant import Secant, enough_households
 from brandchoice.estimation.specification import Specification
 from brandchoice.execution.progress import Progress
+from brandchoice.models.likelihood import Objective
 from brandchoice.models.mixed.likelihood import MixedLogit
 from brandchoice.models.mixed.options import Mixed
 from brandchoice.options import whole_number
@@ -134,18 +137,25 @@ def _with_differences(specification: Specification, panel: Panel) -> Specificati
 
 def _best_fit(problem: Problem, origin: Peak) -> float:
     likelihood, parameters = problem.likelihood, problem.likelihood.parameters
-    objective = (
-        likelihood.using(int(origin.details["draws"])) if isinstance(likelihood, MixedLogit) else likelihood
-    )
-    enough = 0.5 * problem.tally.mean_weight
+    enough = 0.5 * problem.tally.mean_weight * crowding(problem)
+
+    highest = -np.inf
+
+    def done(point: Point) -> bool:
+        nonlocal highest
+        highest = max(highest, point.evaluation.value)
+        return point.rise < enough or point.evaluation.value + point.rise < highest
 
     def climb(place: float) -> Job[Point]:
         theta = origin.point.theta.copy()
         theta[parameters.smoothing] = [Axis.of(problem, at).gamma(place) for at in parameters.smoothing]
         bounds = problem.bounds(theta, parameters.free_except(parameters.smoothing))
-        return ascend(
-            objective, theta, *bounds, problem.tally.weight, lambda point: point.rise < enough, patience=3
-        )
+        objective: Objective = likelihood
+        if isinstance(likelihood, MixedLogit):
+            objective = mixed = likelihood.using(int(origin.details["draws"]))
+            if enough_households(parameters, problem.tally.households) and not mixed.defensive:
+                objective = Secant(mixed, learns=True)
+        return ascend(objective, theta, *bounds, problem.tally.weight, done, patience=3)
 
     return max(
         point.value for point in problem.run(map(climb, PLACES if parameters.smoothing else PLACES[:1]))

@@ -211,19 +211,27 @@ class Problem:
     def solve[Result](self, job: Job[Result]) -> Result:
         return self.run([job])[0]
 
-    def climb(self, theta: Floats, held: Iterable[int] = (), tolerance: float = PRECISE) -> Job[Point]:
-        """Maximises over the free parameters, apart from those `held`."""
+    def climb(
+        self,
+        theta: Floats,
+        held: Iterable[int] = (),
+        tolerance: float = PRECISE,
+        also: Callable[[Point], bool] | None = None,
+    ) -> Job[Point]:
+        """Maximises over the free parameters, apart from those `held`. `also` is another reason to stop."""
         parameters = self.likelihood.parameters
         theta = np.minimum(np.maximum(theta, parameters.lower), parameters.upper)
         lower, upper = self.bounds(theta, parameters.free_except(held))
         # Kinks are tiny and many, so near the top their gains are noise that isn't worth chasing.
         kinked = self.likelihood.design.kinked and (lower < upper)[parameters.smoothing].any()
-        enough = kinked * tolerance * self.tally.mean_weight
+        enough, values = kinked * tolerance * self.tally.mean_weight, [-np.inf] * 3
 
         def done(point: Point) -> bool:
-            if point.reach >= tolerance and point.rise < enough:
+            values.append(point.evaluation.value)
+            crawls = point.rise < enough or (kinked and values[-1] - values[-4] < 30 * enough)
+            if point.reach >= tolerance and crawls:
                 point.status = "stalled"
-            return point.reach < tolerance or point.rise < enough
+            return point.reach < tolerance or crawls or bool(also and also(point))
 
         return ascend(self.likelihood, theta, lower, upper, self.tally.weight, done, 5 if kinked else 40)
 

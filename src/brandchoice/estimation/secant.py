@@ -15,7 +15,7 @@ DAMPING = 0.2
 
 
 def enough_households(parameters: Parameters, households: int) -> bool:
-    return households >= HOUSEHOLDS_PER_PARAMETER * parameters.free.sum()
+    return households >= HOUSEHOLDS_PER_PARAMETER * int(parameters.free.sum())
 
 
 def _from_scores(own: Bools, theta: Floats, total: Evaluation) -> Floats:
@@ -33,7 +33,9 @@ def _corrected(hessian: Floats, step: Floats, change: Floats) -> Floats:
     expected = hessian @ step
     if not (bend := step @ expected) < 0:
         return hessian
-    change = expected + min(1.0, (1 - DAMPING) / max(1 - step @ change / bend, 1e-9)) * (change - expected)
+    change = expected + min(1.0, (1 - DAMPING) / max(1 - float(step @ change / bend), 1e-9)) * (
+        change - expected
+    )
     return hessian + np.outer(change, change) / (step @ change) - np.outer(expected, expected) / bend
 
 

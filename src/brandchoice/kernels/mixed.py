@@ -74,7 +74,7 @@ def _product(jets: Rows, table: Products, t: int) -> Vector:
 def draw_coefficients(
     proposal: Proposal, mixing: Mixing, values: Products, h: int, number: int, block: Block, coef: Rows
 ) -> Vector:
-    """One block of a household's draws, as far as the coefficients of all columns. Returns the log weights."""
+    """One block of a household's draws, as far as all columns' coefficients. Returns the log weights."""
     log_weight = propose(proposal, h, number, block.z)
     link_draws(mixing, h, block.z, block.basis, block.jets)
     for t in range(len(values.column)):

@@ -45,10 +45,9 @@ def ascent_for(data: Purchases, mixing: Mixing, size: int) -> Ascent:
     jets = np.ones((3 * len(mixing.link) + 2, 1 + count))
     jets[-1] = -1.0
     z, basis, coef = (np.empty((n, 1 + count)) for n in (count, 1 + count + mixing.traits.shape[1], size))
-    rest = (1 + size, size), (size, count), (2, count, count), (4, max(data.count, size))
-    return Ascent(
-        z, basis, jets, coef, *map(np.empty, rest), np.ones((3, count)), np.arange(count)[::-1].copy()
-    )
+    sums, crossed, square = np.empty((1 + size, size)), np.empty((size, count)), np.empty((2, count, count))
+    vectors, backwards = np.empty((4, max(data.brands, size))), np.arange(count)[::-1].copy()
+    return Ascent(z, basis, jets, coef, sums, crossed, square, vectors, np.ones((3, count)), backwards)
 
 
 @inner
@@ -57,7 +56,7 @@ def _household(data: Purchases, medians: Medians, begin: int, end: int, work: As
     shares of the unseen past."""
     x, varying, alternative, coef, sums = data.x, data.varying, data.alternative, work.coef, work.sums
     p, shares, scaled, mean = work.vectors[0], work.vectors[1], work.vectors[2], work.vectors[3]
-    count, kappa = data.count, medians.kappa
+    count, kappa = data.brands, medians.kappa
     place, first, top, total, value = medians.place, len(medians.brands), -1e300, 0.0, 0.0
     for a in range(count if kappa != 0.0 else 0):
         shares[a] = kappa * (coef[place[a], 0] if place[a] >= 0 else medians.constants[a])

@@ -19,7 +19,7 @@ class Purchases(NamedTuple):
     omega: Floats  # (n, K or 0) each column's weight on the unseen past
     varying: Ints  # the other columns that have a coefficient
     curved: Bools  # (K) which columns need information, and not only a score
-    count: int  # J
+    brands: int  # J
     constants: int  # how many of them need derivatives: J or 0
 
 
@@ -39,7 +39,7 @@ def lay_out(
     for i in range(n):
         out.first[i], c = at, chosen[i]
         for j in range(slots):
-            if alternative[j, i] >= out.count:
+            if alternative[j, i] >= out.brands:
                 continue
             if j == c:
                 out.chosen[i] = at - out.first[i]

@@ -129,7 +129,7 @@ def one_step_ahead(
             share[b] = draw_coefficients(proposal, mixing, values, h, b, block, coef)
             highest = max(highest, lane_max(share[b]))
             if pasts:
-                start_past(coef, data.count, every(kappa), past_in(from_row(past, b * pasts), data.count))
+                start_past(coef, data.brands, every(kappa), past_in(from_row(past, b * pasts), data.brands))
         for b in range(blocks):
             share[b] = exp(share[b] - highest)
             mass += share[b]

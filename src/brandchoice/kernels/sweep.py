@@ -41,8 +41,8 @@ def sweep_for(data: Purchases, order: int) -> Sweep:
     slots, columns = int(np.diff(data.first).max()), len(data.curved)
     size = data.constants + columns + 2 * bool(data.omega.shape[1])
     sums = size * (order >= SLOPES), size * (size + 1) // 2 * (order == CURVATURE)
-    past = 3 * data.count * bool(data.omega.shape[1])
-    return Sweep(order, *map(new_rows, (data.count + columns, *sums, slots, past, 2 * slots + columns)))
+    past = 3 * data.brands * bool(data.omega.shape[1])
+    return Sweep(order, *map(new_rows, (data.brands + columns, *sums, slots, past, 2 * slots + columns)))
 
 
 @inlined
@@ -59,7 +59,7 @@ def odds_of(
         for m in range(uint64(len(data.varying))):
             k = uint64(data.varying[m])
             if data.x[at + j, k] != 0.0:
-                v += data.x[at + j, k] * coef[uint64(data.count) + k]
+                v += data.x[at + j, k] * coef[uint64(data.brands) + k]
         p[j], top = v, larger(top, v)
     lead, total = p[data.chosen[i]] - top, every(0.0)
     for j in range(size):
@@ -118,20 +118,20 @@ def _constant_information(
             information[pair(a, data.alternative[at + other])] -= own * scaled[other]
         for k in range(uint64(len(data.curved))):
             if data.curved[k]:
-                information[pair(data.count + k, a)] += own * (data.x[at + j, k] - mean[k])
+                information[pair(data.brands + k, a)] += own * (data.x[at + j, k] - mean[k])
 
 
 @inner
 def sweep(data: Purchases, begin: int, end: int, kappa: Vector, work: Sweep) -> Vector:
-    """The log-likelihood of occasions begin:end under `work.coef`, with the sums that `work.order` asks for."""
+    """The log-likelihood of occasions begin:end under `work.coef`, with the sums of `work.order`."""
     coef, score, information, p = rows(work.coef), rows(work.score), rows(work.information), rows(work.p)
-    past, scratch, unseen = past_in(rows(work.past), data.count), rows(work.scratch), data.omega.shape[1] > 0
+    past, scratch, unseen = past_in(rows(work.past), data.brands), rows(work.scratch), data.omega.shape[1] > 0
     for at in range(len(work.score)):
         score[at] = 0.0
     for at in range(len(work.information)):
         information[at] = 0.0
     if unseen:
-        start_past(coef, data.count, kappa, past)
+        start_past(coef, data.brands, kappa, past)
     level, pending, order = every(0.0), every(1.0), work.order
     for i in range(begin, end):
         pull, reaches_back = pull_of_past(data, i, coef)
@@ -154,11 +154,11 @@ def sweep(data: Purchases, begin: int, end: int, kappa: Vector, work: Sweep) -> 
                 _constant_information(data, i, p, scratch, pull * kappa, past, rest, information)
             if reaches_back:
                 past_information(data, i, p, pull, kappa, past, scratch, information)
-    both = data.count + len(data.curved)
+    both = data.brands + len(data.curved)
     if unseen and order >= SLOPES:
-        finish_scores(coef, data.count, both, kappa, past, score)
+        finish_scores(coef, data.brands, both, kappa, past, score)
     if unseen and order == CURVATURE:
-        finish_information(coef, data.count, both, kappa, past, score[both + 1], information)
+        finish_information(coef, data.brands, both, kappa, past, score[both + 1], information)
     return level
 
 

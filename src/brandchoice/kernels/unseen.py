@@ -53,7 +53,7 @@ def pull_of_past(data: Purchases, i: int, coef: Rows) -> tuple[Vector, bool]:
     pull, reaches_back = every(0.0), False
     for k in range(data.omega.shape[1]):
         if data.omega[i, k] != 0.0:
-            pull, reaches_back = pull + data.omega[i, k] * coef[data.count + k], True
+            pull, reaches_back = pull + data.omega[i, k] * coef[data.brands + k], True
     return pull, reaches_back
 
 
@@ -68,7 +68,7 @@ def past_scores(data: Purchases, i: int, p: Rows, pull: Vector, past: Past, scor
     past.residuals[own] += pull
     for k in range(data.omega.shape[1]):
         if data.omega[i, k] != 0.0:
-            score[data.count + k] += data.omega[i, k] * (past.shares[own] - mean)
+            score[data.brands + k] += data.omega[i, k] * (past.shares[own] - mean)
 
 
 @inlined
@@ -83,7 +83,7 @@ def past_information(
     information: Rows,
 ) -> None:
     """What s adds on one occasion. `scratch` has 2 W + K rows."""
-    x, omega, curved, count, (shares, slopes, _) = data.x, data.omega, data.curved, data.count, past
+    x, omega, curved, count, (shares, slopes, _) = data.x, data.omega, data.curved, data.brands, past
     at, size, c = uint64(data.first[i]), uint64(data.first[i + 1] - data.first[i]), uint64(data.chosen[i])
     both, own = count + len(curved), data.alternative[at + c]
     # The covariances of each brand's indicator with s and with q, and of each column with s.
@@ -142,7 +142,7 @@ def finish_scores(coef: Rows, count: int, both: int, kappa: Vector, past: Past, 
 def finish_information(
     coef: Rows, count: int, both: int, kappa: Vector, past: Past, moment: Vector, information: Rows
 ) -> None:
-    """Folds the column u s into the constants, and adds the softmax's own curvature. `moment` is κ's score."""
+    """Folds the column u s into the constants, and adds the softmax's curvature. `moment` is κ's score."""
     shares, rise, mean = past.shares, past.residuals, every(0.0)
     for a in range(count):
         mean += shares[a] * coef[a]

@@ -64,7 +64,7 @@ def scored_together(likelihood: LatentClassLogit, thetas: Floats, chunk: Chunk) 
             )
             by_theta[:, likelihood.first_membership :] += sign * joining.reshape(len(some), -1, len(begin))
         spread = np.ones(thetas.shape[1])
-        spread[index] = np.append(np.ones(data.count), data.ranges) @ np.abs(design.jacobian(own[0]))
+        spread[index] = np.append(np.ones(data.brands), data.ranges) @ np.abs(design.jacobian(own[0]))
         spread[likelihood.parameters.nuisances] = 1.0
         found += [
             Evaluation(value, rows @ weight, -(rows * weight) @ rows.T, spread)

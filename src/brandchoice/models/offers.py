@@ -11,15 +11,18 @@ from brandchoice.terms.design import Design
 def purchases_of(
     design: Design, theta: Floats, chunk: Chunk, varying: Ints, centre: bool = True
 ) -> Purchases:
-    """θ is the design's, and gives all coefficients but those at `varying`. Derivatives need the columns to be
-    measured from the chosen offer's; predictions don't `centre` them, so that no choice affects its own."""
+    """θ is the design's, and gives all coefficients but those at `varying`. Derivatives need columns measured
+    from the chosen offer's. Predictions don't `centre` them, so that no choice affects its own."""
     count, n = len(design.alternatives), len(chunk.chosen)
     size, shared = np.count_nonzero(chunk.offered), design.coefficients(theta)[count:]
     columns = design.column_of[varying] - count
     columns = columns[columns >= 0]
     shared[columns] = 0.0
     data = Purchases(
-        *(np.empty(length, np.int64) for length in (n + 1, n, size, size)),
+        np.empty(n + 1, np.int64),
+        np.empty(n, np.int64),
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
         np.empty((size, len(shared))),
         np.empty(size),
         np.zeros(len(shared)),

@@ -106,6 +106,15 @@ def model_sentences(fit: Estimate) -> list[str]:
         logged = [name for name, kind in fit.specification.model.random.items() if "lognormal" in kind]
         if logged:
             sentences.append(f"For {', '.join(logged)}, the mean and sd are those of the log of its size.")
+    if shrinkage := fit.specification.terms.shrinkage:
+        towards = (
+            f"what {' and '.join(shrinkage.attributes)} suggest" if shrinkage.attributes else "their mean"
+        )
+        towards += "s" * (len(shrinkage.attributes) == 1)
+        sentences.append(
+            f"The constants are shrunk towards {towards}, with a spread of {shrinkage.sd:g} around that. The "
+            "log-likelihood includes the penalty for it, so compare it only with fits that are shrunk alike."
+        )
     if UNSEEN in coef:
         sentences.append(
             f"{UNSEEN} is how far purchases made before the data began lean towards a household's own "

@@ -98,7 +98,7 @@ def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: st
 
 def needs_of(*formulas: Formula) -> Needs:
     formula = Formula("", tuple(term for each in formulas for term in each.terms))
-    shrunk = [each.shrinkage for each in formulas if each.shrinkage]
+    shrunk = [name for each in formulas if each.shrinkage for name in each.shrinkage.attributes]
     interactions = [term for term in formula.terms if len(term) > 1]
     return Needs(
         factors=tuple(
@@ -109,7 +109,7 @@ def needs_of(*formulas: Formula) -> Needs:
             + [name for term in formula.history for name in (*term.columns, *term.start_columns)]
         ),
         multiplied=tuple(name for term in interactions for name in _columns(term)),
-        attributes=tuple(name for term in (*formula.history, *shrunk) for name in term.attributes),
+        attributes=(*(name for term in formula.history for name in term.attributes), *shrunk),
         starts=tuple(name for term in formula.history for name in term.start_columns),
     )
 

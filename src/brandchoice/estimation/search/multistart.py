@@ -15,7 +15,6 @@ from brandchoice.estimation.search.peaks import Findings, Peak
 from brandchoice.estimation.search.probes import leads_to, moved_to
 from brandchoice.estimation.search.profile import Axis
 from brandchoice.estimation.search.race import FINISHERS, race
-from brandchoice.estimation.secant import enough_households
 from brandchoice.models.latent_class import LatentClassLogit
 from brandchoice.models.likelihood import Pilot
 from brandchoice.models.logit import Logit
@@ -26,6 +25,7 @@ STAGE = "Climbing from several starts"
 PLACES = (0.5, 0.08, 0.92, 0.28, 0.72)  # on each smoothing constant's axis
 KAPPAS = (1.0, 0.0, 0.0, 2.5, 2.5)  # of any unseen history, to go with them
 RACED_OCCASIONS = 4000  # with fewer, a full climb from every start is quick
+RACED_HOUSEHOLDS = 2  # for each parameter, or their scores give no curvature
 SATURATED = 40.0  # in utility
 
 
@@ -80,9 +80,8 @@ def multistart(problem: Problem, start: Floats, seed: int) -> Findings:
 
 
 def _worth_racing(problem: Problem, likelihood: LatentClassLogit, starts: int) -> bool:
-    large = problem.tally.occasions >= RACED_OCCASIONS and enough_households(
-        likelihood.parameters, problem.tally.households
-    )
+    tally, size = problem.tally, len(likelihood.parameters)
+    large = tally.occasions >= RACED_OCCASIONS and tally.households >= RACED_HOUSEHOLDS * size
     return large and starts > FINISHERS and len(likelihood.index) > 1 and not likelihood.model.separate_gamma
 
 

@@ -11,6 +11,7 @@ from brandchoice.estimation.search.profile import MOST_SAMPLES, Axis, Profile
 from brandchoice.models.likelihood import Likelihood
 
 GRID_POINTS = 36  # for several constants at once
+JOINED = 0.05  # a squared distance, in standard errors
 SAMPLES_WITH_SEVERAL = 33  # per profile, which is then neither smooth nor the only source of starts
 
 
@@ -62,17 +63,40 @@ class Findings:
 
     def climb_from(self, starts: list[Floats], stage: str = "", hits: list[int] | None = None) -> None:
         """`hits` says how many starts each of these stands for."""
-        points = self.problem.run((_polish(self.problem, start) for start in starts), stage)
-        for point, count in zip(points, hits or [1] * len(points), strict=True):
-            self.add(point, count)
+        counts, bound_for = hits or [1] * len(starts), dict[int, Point]()
 
+        def polish(k: int) -> Job[Point]:
+            def joins(point: Point) -> bool:
+                """Near a top, a climb that is bound for the same place as another leaves the rest to it."""
+                bound_for.pop(k, None)
+                if point.exact and point.reach < 0.5 and not self.problem.likelihood.design.kinked:
+                    for other, theirs in bound_for.items():
+                        apart = point.theta - theirs.theta
+                        if (
+                            -apart @ point.evaluation.hessian @ apart
+                            < JOINED * self.problem.tally.mean_weight
+                            and point.evaluation.reach(apart) < 0.1
+                        ):
+                            counts[other], counts[k] = counts[other] + counts[k], 0
+                            return True
+                    bound_for[k] = point
+                return False
 
-def _polish(problem: Problem, start: Floats) -> Job[Point]:
-    point = yield from problem.climb(start)
-    if point.status == "stalled":  # on a kink in a smoothing constant, where the rest can still improve
-        point = yield from problem.climb(point.theta, problem.likelihood.parameters.smoothing)
-        point.status = "stalled" if point.status == "converged" else point.status
-    return point
+            point = yield from self.problem.climb(starts[k], also=joins)
+            if (
+                point.status == "stalled"
+            ):  # on a kink in a smoothing constant, where the rest can still improve
+                point = yield from self.problem.climb(
+                    point.theta, self.problem.likelihood.parameters.smoothing
+                )
+                point.status = "stalled" if point.status == "converged" else point.status
+            return point
+
+        for point, count in zip(
+            self.problem.run(map(polish, range(len(starts))), stage), counts, strict=True
+        ):
+            if count:
+                self.add(point, count)
 
 
 def search(problem: Problem, start: Floats, profiles: bool = True) -> Findings:
@@ -115,7 +139,12 @@ def _grid_starts(problem: Problem, axes: list[Axis], start: Floats) -> list[Floa
         theta = origin
         for axis, u in zip(axes, place, strict=True):
             theta = axis.moved(theta, u)
-        return problem.climb(theta, held, 10 * ROUGH)
+        return problem.climb(
+            theta,
+            held,
+            10 * ROUGH,
+            lambda p: p.reach < 1.5 and p.rise * p.reach < 3 * problem.tally.mean_weight,
+        )
 
     problem.progress.show("Searching for maxima")
     centre = problem.solve(fit_at(np.full(len(axes), 0.5), start))

@@ -220,7 +220,7 @@ class Layout:
         return float(theta[self.design.unseen.at]) if self.design.unseen else 0.0
 
     def at_medians(self, theta: Floats, data: Purchases) -> Medians:
-        design, count = self.design, data.count
+        design, count = self.design, data.brands
         coef, place = design.coefficients(self._at_zero(theta)), np.full(count, -1)
         brands = design.column_of[[e for e in self.varying if e < len(design.with_constant)]]
         place[brands] = np.arange(len(brands))

@@ -214,7 +214,7 @@ class MixedLogit(Mixture):
 
     def _spread(self, theta: Floats, chunk: Chunk, data: Purchases) -> Floats:
         layout, design = self.layout, self.design
-        ranges = np.append(np.ones(data.count), data.ranges)
+        ranges = np.append(np.ones(data.brands), data.ranges)
         middle = np.abs(layout.medians(theta))
         latent = ranges @ np.abs(design.jacobian(middle))
         if design.unseen:  # a constant's spread counts as well as its mean
