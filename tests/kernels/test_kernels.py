@@ -9,6 +9,7 @@ from scipy.optimize import lsq_linear
 from brandchoice.estimation.opening import open_problem
 from brandchoice.estimation.optimiser import evaluate
 from brandchoice.estimation.specification import Specification
+from brandchoice.kernels import vectors
 from brandchoice.kernels.elementary import exp, log
 from brandchoice.kernels.newton import bounded_newton
 from brandchoice.terms.grid import Sample
@@ -21,6 +22,23 @@ def test_exp_and_log_match_numpy():
     both = np.array(both)
     np.testing.assert_allclose(both[:, 0], np.exp(x), rtol=7e-16)
     np.testing.assert_allclose(both[:, 1], np.log(np.abs(x)), rtol=7e-16)
+
+
+def test_vectors_match_numpy():
+    @njit
+    def work(x, out):
+        a, b, results = vectors.rows(x)[0], vectors.from_row(vectors.rows(x), 1)[0], vectors.rows(out)
+        results[0] = 2 - a * b / (3.0 + b * b)
+        results[1] = exp(a) + log(b * b) + vectors.sqrt(a * a)
+        results[2] = vectors.larger(a, b) - vectors.smaller(a, 0.5)
+        results[3] = vectors.where_below(a, 0.0, b, vectors.lane_max(a))
+        results[4] = vectors.lane_sum(b)
+
+    (a, b), out = (x := np.random.default_rng(0).normal(0, 3, (2, vectors.LANES))), vectors.new_rows(5)
+    work(x, out)
+    expected = [2 - a * b / (3 + b * b), np.exp(a) + np.log(b * b) + np.abs(a)]
+    expected += [np.maximum(a, b) - np.minimum(a, 0.5), np.where(a < 0, b, a.max()), 0 * a + b.sum()]
+    np.testing.assert_allclose(out, expected, rtol=1e-12)
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)

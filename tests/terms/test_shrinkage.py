@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 import brandchoice as bc
+from brandchoice.cli.main import run
 
 ROLES = {"household": "household", "time": "time", "alternative": "item", "choice": "chosen"}
 
@@ -55,6 +56,20 @@ def test_the_fit_is_that_of_a_plain_hierarchical_logit():
     fit = bc.fit(PANEL, "price + shrunk(maker, sd=0.4)")
     assert fit.log_likelihood == pytest.approx(-expected.fun, abs=1e-4)
     assert fit.coef["price"] == pytest.approx(expected.x[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("kept", [1.0, 0.93, 0.7])
+def test_the_errors_are_those_of_a_plain_hessian_however_ranges_vary(kept):
+    frame = FRAME.filter(pl.col("chosen") | (np.random.default_rng(0).random(len(FRAME)) < kept))
+    fit = bc.fit(bc.read(frame, **ROLES), "price + shrunk(sd=0.8)", errors="classical", base="0")
+    x = np.column_stack([frame["price"], np.eye(60)[frame["item"]][:, 1:]])
+    occasion = np.eye(1200)[(frame["household"] * 8 + frame["time"]).to_numpy()].T
+    p = np.exp(x @ list(fit.coef.values()))
+    p /= occasion.T @ (occasion @ p)
+    means = occasion @ (x * p[:, None])
+    information = x.T @ (x * p[:, None]) - means.T @ means
+    information[1:, 1:] += (np.eye(59) - 1 / 60) / 0.8**2
+    np.testing.assert_allclose(fit.vcov, np.linalg.inv(information), atol=1e-8)
 
 
 @pytest.mark.parametrize("own", [0.25, 0.5, 1.0])
@@ -123,3 +138,14 @@ def test_delisting_matches_predictions_without_the_item():
         for name, worth in (("purchases", 1), ("revenue", price), ("profit", price - 1.2)):
             assert row[f"{name}_change"] == pytest.approx(1000 * ((after - before) * worth).sum() / len(item))
             assert row[f"{name}_change_low"] < row[f"{name}_change"] < row[f"{name}_change_high"]
+
+
+def test_the_command_ranks_delistings(tmp_path, capsys):
+    data, saved = str(tmp_path / "panel.parquet"), str(tmp_path / "fit.json")
+    PANEL.save(data)
+    assert run(["fit", data, "price + shrunk(maker)", "--save", saved]) == 0
+    assert "shrunk towards what maker suggests" in " ".join(capsys.readouterr().out.split())
+    assert run(["delistings", saved, data]) == 2
+    assert "--walk-away" in capsys.readouterr().err
+    assert run(["delistings", saved, data, "--walk-away", "0.3", "--out", str(tmp_path / "out.parquet")]) == 0
+    assert pl.read_parquet(tmp_path / "out.parquet").equals(bc.load(saved).delistings(0.3, panel=PANEL))
