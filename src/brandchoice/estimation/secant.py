@@ -11,6 +11,7 @@ from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.parameters import Parameters
 
 HOUSEHOLDS_PER_PARAMETER = 10  # with fewer, their scores say too little about the curvature
+FEW_PARAMETERS = 12  # for which a Hessian costs little more than the scores
 DAMPING = 0.2
 
 

@@ -13,7 +13,7 @@ from brandchoice.estimation.search.peaks import Peak
 from brandchoice.estimation.search.probes import FAR_BELOW
 from brandchoice.estimation.search.rough import crowding, merged, near, noise, rough_peaks
 from brandchoice.estimation.search.spreads import vanished
-from brandchoice.estimation.secant import Secant, enough_households
+from brandchoice.estimation.secant import FEW_PARAMETERS, Secant, enough_households
 from brandchoice.kernels.draws import CENSORED
 from brandchoice.models.likelihood import Objective
 from brandchoice.models.mixed.likelihood import MANY, MixedLogit, power_of_two
@@ -24,7 +24,6 @@ TRUSTED = 1.0  # in utility: how far each parameter may move before the draws ar
 CURVED_DRAWS = 1024  # enough for a Hessian, where posteriors are near normal
 SPARE_WORK = 5_000_000  # offers times draws, which take a few hundredths of a second
 SECANT_STEPS, LESSER_STEPS = 8, 16
-FEW_PARAMETERS = 12  # for which a Hessian costs little more than the scores
 FIRST_DRAWS, MOST_AUTOMATIC_DRAWS = 128, 1 << 14
 
 
@@ -77,7 +76,9 @@ def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak, known: list[P
         found = Peak(point, peak.hits, fine.using(_draws_for_errors(problem, fine), anchor), {"draws": draws})
         theta = likelihood.layout.with_positive_spreads(point.theta)
         far = not near(anchor, found, 16 * unit) or (np.abs(point.theta - anchor) > 0.99 * room).any()
-        if far or likelihood.defensive or np.isfinite(room).any() or (theta != point.theta).any():
+        # Placing draws is dear. With many households θ has hardly moved, so their places can stay.
+        steady = enough_households(likelihood.parameters, tally.households) and not likelihood.defensive
+        if far or not steady or np.isfinite(room).any() or (theta != point.theta).any():
             anchor = theta
         if not last_round and point.status != "runaway":
             if not point.exact and CENSORED in likelihood.layout.link and not likelihood.by_scores:
