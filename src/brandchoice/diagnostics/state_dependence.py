@@ -17,7 +17,7 @@ from brandchoice.estimation.optimiser import Job, Point, Problem, ascend
 from brandchoice.estimation.search.peaks import Peak
 from brandchoice.estimation.search.profile import Axis
 from brandchoice.estimation.search.rough import crowding
-from brandchoice.estimation.secant import FEW_PARAMETERS, Secant, enough_households
+from brandchoice.estimation.secant import quickest
 from brandchoice.estimation.specification import Specification
 from brandchoice.execution.progress import Progress
 from brandchoice.models.likelihood import Objective
@@ -152,10 +152,7 @@ def _best_fit(problem: Problem, origin: Peak) -> float:
         bounds = problem.bounds(theta, parameters.free_except(parameters.smoothing))
         objective: Objective = likelihood
         if isinstance(likelihood, MixedLogit):
-            objective = mixed = likelihood.using(int(origin.details["draws"]))
-            many = len(parameters) > FEW_PARAMETERS
-            if many and enough_households(parameters, problem.tally.households) and not mixed.defensive:
-                objective = Secant(mixed, learns=True)
+            objective = quickest(likelihood.using(int(origin.details["draws"])), problem.tally.households)
         return ascend(objective, theta, *bounds, problem.tally.weight, done, patience=3)
 
     return max(

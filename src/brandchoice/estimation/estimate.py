@@ -1,6 +1,7 @@
 """The record of a fitted model, which everything that applies one takes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Self
@@ -12,7 +13,7 @@ from brandchoice.arrays import Floats
 from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError, unknown
-from brandchoice.estimation.maxima import Kind, Maximum
+from brandchoice.estimation.maxima import SHRUNK_AWAY, Kind, Maximum
 from brandchoice.estimation.search.intervals import Intervals
 from brandchoice.estimation.specification import Specification
 from brandchoice.estimation.uncertainty import Uncertainty, interval
@@ -75,7 +76,10 @@ class Estimate:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return self.specification.likelihood(self.survey)
+        likelihood = self.specification.likelihood(self.survey)
+        if prior := likelihood.design.prior:
+            prior.weight = self.mean_weight
+        return likelihood
 
     @property
     def alternatives(self) -> tuple[str, ...]:
@@ -139,28 +143,28 @@ class Estimate:
     @property
     def details(self) -> dict[str, float]:
         """A mixed logit's `draws` and `simulation_error`, or the share of each latent class."""
-        return dict(self.maximum.details)
+        return {name: value for name, value in self.maximum.details.items() if name != SHRUNK_AWAY}
 
     @property
     def n_parameters(self) -> int:
         return int(self.likelihood.parameters.free.sum())
 
-    @property
-    def _deviance(self) -> tuple[float, float]:
-        """With the number of purchases behind it. Sampling weights count as if their mean were 1, and
-        frequency weights as that many purchases."""
+    def _criterion(self, cost: Callable[[float], float]) -> float:
+        """`cost` is that of a parameter, given the number of purchases. Sampling weights count as if their
+        mean were 1, and frequency weights as that many purchases. Shrunk constants count in part."""
+        value = self.log_likelihood + self.likelihood.penalty(self.maximum.theta)
+        count = self.n_parameters - self.maximum.details.get(SHRUNK_AWAY, 0.0)
         if self.specification.errors == "classical":
-            return -2 * self.log_likelihood, self.n_occasions * self.mean_weight
-        return -2 * self.log_likelihood / self.mean_weight, self.n_occasions
+            return count * cost(self.n_occasions * self.mean_weight) - 2 * value
+        return count * cost(self.n_occasions) - 2 * value / self.mean_weight
 
     @property
     def aic(self) -> float:
-        return 2 * self.n_parameters + self._deviance[0]
+        return self._criterion(lambda purchases: 2.0)
 
     @property
     def bic(self) -> float:
-        deviance, purchases = self._deviance
-        return self.n_parameters * math.log(purchases) + deviance
+        return self._criterion(math.log)
 
     @property
     def null_model(self) -> str:

@@ -23,6 +23,7 @@ from brandchoice.models.logit import by_theta
 from brandchoice.terms.parameters import Parameters
 
 Kind = Literal["interior", "boundary", "limit"]
+SHRUNK_AWAY = "shrunk_away"  # among a maximum's details: how many parameters' worth a prior determines
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +105,6 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
     checked = parameters.free & ~unbounded & ~_idle(parameters, theta, evaluation)
     moving = checked & ~parameters.on_bound(theta)
     tolerance = 1e-3 * (problem.tally.mean_weight) ** 0.5
-    if peak.value is not None:  # these may be fewer draws than the climb ended with
-        tolerance = 1000 * tolerance
     if point.status == "stalled":
         # On a kink the derivatives by a smoothing constant prove nothing; the climb's failure to rise does.
         checked = checked & parameters.free_except(parameters.smoothing)
@@ -129,7 +128,11 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
     vcov = covariance(hessian, scores, moving, errors)
     escaping = tuple(compress(parameters.names, unbounded))
     value = evaluation.value if peak.value is None else peak.value
-    return Maximum.of(likelihood, Summit(value, peak.hits, theta.copy(), vcov, escaping, peak.details, {}))
+    details = peak.details
+    if prior := likelihood.design.prior:
+        own, posterior = slice(len(prior.brands)), covariance(hessian, scores, moving, "classical")
+        details = details | {SHRUNK_AWAY: float(np.vdot(posterior[own, own], prior.curvature))}
+    return Maximum.of(likelihood, Summit(value, peak.hits, theta.copy(), vcov, escaping, details, {}))
 
 
 def _idle(parameters: Parameters, theta: Floats, evaluation: Evaluation) -> Bools:

@@ -23,6 +23,7 @@ from brandchoice.kernels.newton import bounded_newton
 from brandchoice.models.likelihood import Evaluation, Likelihood, Objective
 
 type Job[Result] = Generator[Task, Any, Result]
+type Done = Callable[[Point], bool]
 
 # A climb ends when the next step would move no utility by more than its tolerance. That step is then
 # taken, which leaves an error of about the tolerance squared.
@@ -87,7 +88,11 @@ def newton_step(gradient: Floats, hessian: Floats, low: Floats, high: Floats, st
     return bounded_newton(gradient, hessian, np.zeros(len(step)), low, high, step)
 
 
-def newton_point(theta: Floats, evaluation: Evaluation, lower: Floats, upper: Floats) -> Point:
+def newton_point(
+    theta: Floats, evaluation: Evaluation, lower: Floats, upper: Floats, longest: Floats | None = None
+) -> Point:
+    if longest is not None:
+        lower, upper = np.maximum(lower, theta - longest), np.minimum(upper, theta + longest)
     low, high, step = lower - theta, upper - theta, np.empty(len(theta))
     shift = newton_step(evaluation.gradient, evaluation.hessian, low, high, step)
     if shift > 1e-3:
@@ -111,9 +116,9 @@ def ascend(
     lower: Floats,
     upper: Floats,
     weight: float,
-    done: Callable[[Point], bool],
+    done: Done,
     patience: int = 40,
-    longest: Floats | float = np.inf,
+    longest: Floats | None = None,
 ) -> Job[Point]:
     """Climbs from θ until `done`, or until `patience` tries in a row fail to rise.
 
@@ -122,9 +127,7 @@ def ascend(
     evaluation = yield from evaluate(objective, theta)
     flat_steps, stride = 0, 1.0
     for _ in range(MAX_STEPS):
-        point = newton_point(
-            theta, evaluation, np.maximum(lower, theta - longest), np.minimum(upper, theta + longest)
-        )
+        point = newton_point(theta, evaluation, lower, upper, longest)
         if done(point):
             return point
         flat_steps = flat_steps + 1 if point.rise < FLAT * weight else 0
@@ -216,7 +219,7 @@ class Problem:
         theta: Floats,
         held: Iterable[int] = (),
         tolerance: float = PRECISE,
-        also: Callable[[Point], bool] | None = None,
+        also: Done | None = None,
     ) -> Job[Point]:
         """Maximises over the free parameters, apart from those `held`. `also` is another reason to stop."""
         parameters = self.likelihood.parameters

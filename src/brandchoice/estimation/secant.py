@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from brandchoice.arrays import Bools, Floats
-from brandchoice.models.likelihood import Evaluation
+from brandchoice.models.likelihood import Evaluation, Objective
 from brandchoice.models.mixed.likelihood import MixedLogit
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.parameters import Parameters
 
 HOUSEHOLDS_PER_PARAMETER = 10  # with fewer, their scores say too little about the curvature
-FEW_PARAMETERS = 12  # for which a Hessian costs little more than the scores
+FEW_PARAMETERS, FEW_DRAWS = 12, 128  # for which a Hessian costs little more than the scores
 DAMPING = 0.2
 
 
@@ -66,3 +66,12 @@ class Secant:
         if not self.last or total.value > self.last[1].value:
             self.last = theta, total
         return replace(total, hessian=self.hessian)
+
+
+def quickest(likelihood: MixedLogit, households: int, hessian: Floats | None = None) -> Objective:
+    """Exact Hessians where they are cheap, where posteriors are far from normal, or for few households."""
+    parameters = likelihood.parameters
+    cheap = len(parameters) <= FEW_PARAMETERS and likelihood.draws <= FEW_DRAWS
+    if cheap or likelihood.defensive or not enough_households(parameters, households):
+        return likelihood
+    return Secant(likelihood, True, hessian)

@@ -30,11 +30,7 @@ def at_once(likelihood: LatentClassLogit) -> int:
 def scored_together(likelihood: LatentClassLogit, thetas: Floats, chunk: Chunk) -> Evaluations:
     """For θ (R, P) that have the same smoothing constants."""
     design, index, weight = likelihood.design, likelihood.index, chunk.household_weight
-    data = chunk.remembered(
-        "purchases",
-        thetas[0, index[0]][design.n_linear : design.n_linear + len(design.smoothing)].tobytes(),
-        lambda: purchases_of(design, thetas[0, index[0]], chunk, np.arange(design.n_linear)),
-    )
+    data = purchases_of(design, thetas[0, index[0]], chunk, np.arange(design.n_linear))
     work, kappa, begin = sweep_for(data, SLOPES), new_rows(1), chunk.start[:-1]
     values, scores = new_rows(len(begin)), new_rows(len(begin), len(work.score))
     ends = [(1.0, chunk.start[1:])] + [(-1.0, begin + chunk.given)] * bool(chunk.given.any())

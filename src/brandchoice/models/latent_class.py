@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -192,6 +193,18 @@ class LatentClassLogit(Mixture):
                 push = self._direction(origin, random)
                 theta[index] = np.where(self.own, mine, origin) + size * pilot.units * push
             starts.append(theta)
+        return starts
+
+    def regrouped(self, theta: Floats, units: Floats, random: np.random.Generator) -> list[Floats]:
+        """Starts near a maximum, in which one class is given up so that another can split in two."""
+        linear = self.own & (np.arange(len(self.own)) < self.design.n_linear)
+        pairs, starts = random.permutation(list(permutations(self.index, 2))), []
+        for k in range(10 * len(self.index)):
+            freed, split = pairs[k % len(pairs)]
+            start, push = theta.copy(), 0.4 * linear * units * self._direction(theta[split], random)
+            start[freed], start[split] = theta[split] + push, theta[split] - push / 4
+            start[self.first_membership :] /= 2
+            starts.append(start)
         return starts
 
     def _direction(self, origin: Floats, random: np.random.Generator) -> Floats:

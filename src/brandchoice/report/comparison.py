@@ -44,10 +44,12 @@ class Comparison(Result):
         return ["", *self.fits], [*rows, ["Errors", *(fit.errors for fit in fits)]]
 
     def _notes(self) -> list[str]:
-        same = len({(fit.n_occasions, fit.n_households) for fit in self.fits.values()}) == 1
-        return (
-            [] if same else ["These fits are of different purchases, so their likelihoods can't be compared."]
-        )
+        fits = self.fits.values()
+        if len({(fit.n_occasions, fit.n_households) for fit in fits}) > 1:
+            return ["These fits are of different purchases, so their likelihoods can't be compared."]
+        if any(fit.specification.terms.shrinkage for fit in fits):
+            return ["With shrunk constants the log-likelihood includes a penalty, so compare by AIC or BIC."]
+        return []
 
     def blocks(self) -> list[Block]:
         return [self._cells(), *self._notes()]

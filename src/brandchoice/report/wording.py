@@ -113,7 +113,7 @@ def model_sentences(fit: Estimate) -> list[str]:
         towards += "s" * (len(shrinkage.attributes) == 1)
         sentences.append(
             f"The constants are shrunk towards {towards}, with a spread of {shrinkage.sd:g} around that. The "
-            "log-likelihood includes the penalty for it, so compare it only with fits that are shrunk alike."
+            "log-likelihood includes the penalty for it, so compare fits by AIC or BIC."
         )
     if UNSEEN in coef:
         sentences.append(

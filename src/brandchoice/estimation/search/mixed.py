@@ -13,7 +13,7 @@ from brandchoice.estimation.search.peaks import Peak
 from brandchoice.estimation.search.probes import FAR_BELOW
 from brandchoice.estimation.search.rough import crowding, merged, near, noise, rough_peaks
 from brandchoice.estimation.search.spreads import vanished
-from brandchoice.estimation.secant import FEW_PARAMETERS, Secant, enough_households
+from brandchoice.estimation.secant import enough_households, quickest
 from brandchoice.kernels.draws import CENSORED
 from brandchoice.models.likelihood import Objective
 from brandchoice.models.mixed.likelihood import MANY, MixedLogit, power_of_two
@@ -36,14 +36,24 @@ def mixed_peaks(
     for rough in ends:
         if ends[0].height - rough.height < FAR_BELOW * noise(problem):
             peaks += filter(None, [_sharpen(problem, likelihood, rough, peaks)])
-    return merged(sorted(peaks, key=lambda peak: -peak.height), problem.tally.mean_weight)
+    peaks = merged(sorted(peaks, key=lambda peak: -peak.height), problem.tally.mean_weight)
+    problem.run(_confirm(problem, peak) for peak in peaks[1:])
+    return peaks
+
+
+def _confirm(problem: Problem, peak: Peak) -> Job[None]:
+    """A lesser end is listed only if it is stationary, which takes exact steps with its own draws."""
+    assert isinstance(peak.likelihood, MixedLogit)
+    own = peak.likelihood = peak.likelihood.using(int(peak.details["draws"]), peak.likelihood.anchor)
+    room = _room(problem, own, peak.point)
+    peak.point = yield from _polish(problem, own, own, peak.point.theta, room, lambda point: False)
 
 
 def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak, known: list[Peak]) -> Peak | None:
     """Fixes the draws at a rough optimum, adds draws until the error is small, and climbs to the top.
     If that is one of those `known`, it gets the hits instead."""
     tally, point, theta = problem.tally, peak.point, peak.point.theta
-    unit, anchor, steps = tally.mean_weight, theta, count()
+    unit, anchor, visited = tally.mean_weight, theta, set[bytes]()
     # What matters to the estimates is the error per household, so a very large panel may have more in all.
     aim = SIMULATION_ERROR * unit * max(1.0, math.sqrt(tally.households / 2000))
     draws = min(power_of_two(likelihood.asked_draws or FIRST_DRAWS), FIRST_DRAWS)
@@ -55,19 +65,19 @@ def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak, known: list[P
 
     def lags(point: Point) -> bool:
         """A climb that still crawls, well below another's top, is on a ridge that isn't worth following."""
-        return (
-            bool(known)
-            and known[0].height - point.value > 10 * (unit + point.rise)
-            and next(steps) > LESSER_STEPS
-        )
+        behind = known[0].height - point.value if known else 0.0
+        return len(visited) > LESSER_STEPS and behind > 10 * (unit + point.rise)
 
     def ends(point: Point) -> bool:
+        visited.add(point.at.tobytes())
         return bool(reached(point)) or lags(point)
 
     for last_round in [False] * (MOST_ROUNDS - 1) + [True]:
         problem.progress.show(f"Refining with {draws:,} draws")
         fine, room = likelihood.using(draws, anchor), _room(problem, likelihood, point)
-        point = problem.solve(_polish(problem, fine, _objective(problem, fine, point), theta, room, ends))
+        hessian = point.evaluation.hessian if point.exact and draws > FIRST_DRAWS else None
+        objective = quickest(fine, tally.households, hessian)
+        point = problem.solve(_polish(problem, fine, objective, theta, room, ends))
         if same := reached(point):
             same.hits += peak.hits
             return None
@@ -112,17 +122,6 @@ def _draws_for_errors(problem: Problem, likelihood: MixedLogit) -> int:
     affordable = SPARE_WORK / (tally.occasions * len(likelihood.design.alternatives))
     wanted = 0 if likelihood.asked_draws else min(128 * CURVED_DRAWS / tally.households, affordable)
     return min(max(draws, power_of_two(wanted)), CURVED_DRAWS)
-
-
-def _objective(problem: Problem, likelihood: MixedLogit, last: Point) -> Objective:
-    """Exact Hessians where they are cheap, where posteriors are far from normal, or for few households."""
-    parameters = likelihood.parameters
-    cheap = len(parameters) <= FEW_PARAMETERS and likelihood.draws <= FIRST_DRAWS
-    if cheap or likelihood.defensive or not enough_households(parameters, problem.tally.households):
-        return likelihood
-    return Secant(
-        likelihood, True, last.evaluation.hessian if last.exact and likelihood.draws > FIRST_DRAWS else None
-    )
 
 
 def _gains_by_defence(problem: Problem, likelihood: MixedLogit, theta: Floats, error: float) -> bool:

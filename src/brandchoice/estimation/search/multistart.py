@@ -8,11 +8,11 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation import checks
-from brandchoice.estimation.optimiser import ROUGH, Job, Point, Problem, ascend
+from brandchoice.estimation.optimiser import ROUGH, Done, Job, Point, Problem, ascend
 from brandchoice.estimation.search.intervals import DROP
 from brandchoice.estimation.search.mixed import mixed_peaks
 from brandchoice.estimation.search.peaks import Findings, Peak
-from brandchoice.estimation.search.probes import leads_to, moved_to
+from brandchoice.estimation.search.probes import probe
 from brandchoice.estimation.search.profile import Axis
 from brandchoice.estimation.search.race import FINISHERS, race
 from brandchoice.models.latent_class import LatentClassLogit
@@ -26,6 +26,8 @@ PLACES = (0.5, 0.08, 0.92, 0.28, 0.72)  # on each smoothing constant's axis
 KAPPAS = (1.0, 0.0, 0.0, 2.5, 2.5)  # of any unseen history, to go with them
 RACED_OCCASIONS = 4000  # with fewer, a full climb from every start is quick
 RACED_HOUSEHOLDS = 2  # for each parameter, or their scores give no curvature
+MOST_RACES = 4
+CLOSE = 3.0  # of log-likelihood: a later race's runner that is further behind the best isn't finished
 SATURATED = 40.0  # in utility
 
 
@@ -93,21 +95,25 @@ def _race_and_finish(
     middle = np.where(
         likelihood.design.parameters.nuisances, 0.5, pilot.thetas[min(3, len(pilot.thetas) - 1)]
     )
-    alike = likelihood.starts(replace(pilot, thetas=[middle]), np.random.default_rng(seed))
-    runners = race(problem, likelihood, [np.where(parameters.free, each, parameters.start) for each in alike])
-    findings.climb_from([each.theta for each in runners], STAGE, [each.hits for each in runners])
-    best, unit = findings.peaks[0], problem.tally.mean_weight
+    random, unit = np.random.default_rng(seed), problem.tally.mean_weight
+    field = likelihood.starts(replace(pilot, thetas=[middle]), random)
+    for _ in range(MOST_RACES):
+        before = findings.best.value if findings.peaks else -np.inf
+        runners = race(problem, likelihood, [np.where(parameters.free, t, parameters.start) for t in field])
+        ahead = [each for each in runners if not findings.peaks or each.promise > before - CLOSE * unit]
+        findings.climb_from([each.theta for each in ahead], STAGE, [each.hits for each in ahead])
+        # A best that few starts reached suggests that there are others which none did.
+        if findings.peaks[0].hits > len(starts) / 8 or findings.best.value < before + 1e-3 * unit:
+            break
+        field = likelihood.regrouped(findings.best.theta, pilot.units, random)
 
-    def probe(start: Floats) -> Job[Point]:
-        def done(point: Point) -> bool:
-            return point.rise < max(unit, (best.height - point.value) / 4)
+    def climb(start: Floats, done: Done) -> Job[Point]:
+        bounds = problem.bounds(start, parameters.free_except(parameters.smoothing) & ~parameters.nuisances)
+        return ascend(likelihood, start, *bounds, problem.tally.weight, done, 5)
 
-        theta = moved_to(problem, best.point.theta, start)
-        bounds = problem.bounds(theta, parameters.free_except(parameters.smoothing) & ~parameters.nuisances)
-        return ascend(likelihood, theta, *bounds, problem.tally.weight, done, 5)
-
-    points = problem.run(map(probe, starts[1:3] if parameters.smoothing else ()))
-    findings.climb_from([point.theta for point in points if not leads_to(problem, point, best, unit)])
+    others = starts[1:3] if parameters.smoothing else []
+    leads = problem.run(probe(problem, findings.peaks[0], start, unit, climb) for start in others)
+    findings.climb_from([theta for theta in leads if theta is not None])
 
 
 def _check_against_plain(findings: Findings, likelihood: MixedLogit, pilot: Pilot, plain: Point) -> None:

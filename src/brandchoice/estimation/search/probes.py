@@ -1,16 +1,30 @@
 """Looks for other maxima of a mixture along γ, from the best fit so far."""
 
 import math
+from collections.abc import Callable
 
 from brandchoice.arrays import Floats
-from brandchoice.estimation.optimiser import Point, Problem
+from brandchoice.estimation.optimiser import Done, Job, Point, Problem
 from brandchoice.estimation.search.peaks import Peak
 from brandchoice.estimation.search.profile import Axis
 
 FAR_BELOW = 25  # times the noise: an end this far below the best isn't refined or listed
 
 
-def moved_to(problem: Problem, found: Floats, other: Floats) -> Floats:
+def probe(
+    problem: Problem, peak: Peak, other: Floats, noise: float, climb: Callable[[Floats, Done], Job[Point]]
+) -> Job[Floats | None]:
+    """Has `climb` fit the rest with γ held at the `other`'s, which is quick. Gives a start for a full climb,
+    if there is a sign of another maximum."""
+
+    def done(point: Point) -> bool:
+        return point.rise < max(noise, (peak.height - point.value) / 4)
+
+    point = yield from climb(_moved_to(problem, peak.point.theta, other), done)
+    return None if _leads_to(problem, point, peak, noise) else point.theta
+
+
+def _moved_to(problem: Problem, found: Floats, other: Floats) -> Floats:
     """θ as `found`, but with the `other`'s smoothing constants, and each β much as it was."""
     likelihood, theta = problem.likelihood, found.copy()
     design, position = likelihood.design, likelihood.parameters.position
@@ -26,7 +40,7 @@ def moved_to(problem: Problem, found: Floats, other: Floats) -> Floats:
     return theta
 
 
-def leads_to(problem: Problem, point: Point, peak: Peak, noise: float) -> bool:
+def _leads_to(problem: Problem, point: Point, peak: Peak, noise: float) -> bool:
     """For a fit with γ held: whether a cubic through the profile there and at the peak rises all the way, or
     else the fit is too far below for its slope to matter."""
     slopes, slope = point.evaluation.gradient + point.evaluation.hessian @ point.step, 0.0

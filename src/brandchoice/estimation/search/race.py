@@ -61,9 +61,7 @@ def _step(problem: Problem, theta: Floats, evaluation: Evaluation, held: list[in
     parameters = problem.likelihood.parameters
     lower, upper = problem.bounds(theta, parameters.free_except(held))
     longest = np.where(parameters.nuisances, 0.5, LONGEST / np.maximum(evaluation.spread, 1e-100))
-    return newton_point(
-        theta, evaluation, np.maximum(lower, theta - longest), np.minimum(upper, theta + longest)
-    )
+    return newton_point(theta, evaluation, lower, upper, longest)
 
 
 def _advance(problem: Problem, runner: Runner, found: Evaluation, afresh: bool) -> None:

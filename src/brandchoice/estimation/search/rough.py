@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.estimation.optimiser import Job, Point, Problem, ascend
+from brandchoice.estimation.optimiser import Done, Job, Point, Problem, ascend
 from brandchoice.estimation.search.peaks import Peak
-from brandchoice.estimation.search.probes import leads_to, moved_to
+from brandchoice.estimation.search.probes import probe
 from brandchoice.estimation.secant import Secant, enough_households
 from brandchoice.models.mixed.likelihood import FEWEST_DRAWS, MixedLogit
 
@@ -51,32 +52,31 @@ def rough_peaks(
     # The scores misjudge a nuisance's curvature, so with them it waits for the finer climb.
     longest = np.where(parameters.nuisances, 0.0 if by_scores else 0.5, np.inf)
     longest[parameters.smoothing] = 0.25
+    # A spread that is too wide costs little, so a climb would accept a leap there and then crawl back.
+    widths = np.linalg.norm(layout.cholesky(starts[0]), axis=1)
+    for e, width in zip(layout.random, widths, strict=True):
+        longest[(layout.latent == e) & layout.is_spread] = width or np.inf
     peaks: list[Peak] = []
 
-    def climb(start: Floats, held: Sequence[int] = ()) -> Job[Peak]:
+    def climb(start: Floats, level: Done, held: Sequence[int] = ()) -> Job[Point]:
         def done(point: Point) -> bool:
             theta = layout.with_positive_spreads(point.theta)
-            behind = peaks[0].height - point.value if held else 0.0
-            return point.rise < max(enough, behind / 4) or any(near(theta, peak, 4 * unit) for peak in peaks)
+            return level(point) or any(near(theta, peak, 4 * unit) for peak in peaks)
 
         bounds = problem.bounds(start, parameters.free_except(held))
-        objective = Secant(rough, learns=False) if by_scores else rough
-        point = yield from ascend(
-            objective, start, *bounds, problem.tally.weight, done, 2 if by_scores else 5, longest
-        )
+        objective, patience = (Secant(rough, learns=False), 2) if by_scores else (rough, 5)
+        point = yield from ascend(objective, start, *bounds, problem.tally.weight, done, patience, longest)
         point.theta = layout.with_positive_spreads(point.theta)
-        return Peak(point)
+        return point
 
-    def probe(start: Floats) -> Job[Peak | None]:
-        """Fits the rest with γ held, which is quick. Only a sign of another maximum sets γ free."""
-        point = (yield from climb(start, parameters.smoothing)).point
-        if leads_to(problem, point, peaks[0], enough):
-            peaks[0].hits += 1
-            return None
-        return (yield from climb(point.theta))
+    def top(start: Floats) -> Job[Peak]:
+        return Peak((yield from climb(start, lambda point: point.rise < enough)))
 
-    peaks.append(problem.solve(climb(starts[0])))
-    probes = [probe(moved_to(problem, peaks[0].point.theta, start)) for start in starts[1:varying_gamma]]
-    return merged(
-        [*peaks, *filter(None, problem.run([*probes, *map(climb, starts[varying_gamma:])]))], 4 * unit
-    )
+    def along_gamma(start: Floats) -> Job[Peak | None]:
+        lead = yield from probe(problem, peaks[0], start, enough, partial(climb, held=parameters.smoothing))
+        peaks[0].hits += lead is None
+        return None if lead is None else (yield from top(lead))
+
+    peaks.append(problem.solve(top(starts[0])))
+    others = problem.run([*map(along_gamma, starts[1:varying_gamma]), *map(top, starts[varying_gamma:])])
+    return merged([*peaks, *filter(None, others)], 4 * unit)

@@ -34,7 +34,6 @@ MAX_DRAWS = 1 << 17
 BUCKETS = 512
 MANY = 8  # random coefficients
 NARROW = 0.3  # a posterior's variance over the prior's
-DRIFT = SLOPES + 0.5  # an order of derivatives: scores, and τ's rows of the Hessians
 DEFENSIVE = 0.25  # the share of draws that cover the prior, where any do
 
 
@@ -122,7 +121,7 @@ class MixedLogit(Mixture):
             place = laplace(self.layout, anchor, chunk, there)
             proposal = self._proposal(_keys(chunk), place, USUAL_DRAWS, replicate=63)
             z, logs = _drawn(proposal)
-            hessians = self._run(anchor, chunk, there, proposal, DRIFT, motion, logs)[2]
+            hessians = self._run(anchor, chunk, there, proposal, SLOPES, motion, logs, drifts=True)[2]
             place = matched(z, normalised(logs, 1)[0], place)
             if self.defensive:
                 z, weights = self._weighted(anchor, chunk, there, place, 2 * USUAL_DRAWS, replicate=62)
@@ -143,22 +142,24 @@ class MixedLogit(Mixture):
         chunk: Chunk,
         data: Purchases,
         proposal: Proposal,
-        order: float = VALUE,
+        order: int = VALUE,
         motion: Motion | None = None,
         by_draw: Floats | None = None,
+        drifts: bool = False,
     ) -> tuple[Floats, Floats, Floats]:
-        """Each household's log-likelihood and, as the `order` asks, its score and Hessian by θ and τ."""
-        layout, count, level = self.layout, chunk.n_households, int(order)
+        """Each household's log-likelihood and, as the `order` asks, its score and Hessian by θ and τ.
+        With `drifts`, the scores come with τ's rows of the Hessians."""
+        layout, count = self.layout, chunk.n_households
         mixing = layout.mixing(theta, chunk.traits, motion.products if motion else ())
         size = len(mixing.theta) * (order > VALUE)
-        rows = size if order == CURVATURE else (size - len(theta)) * (order == DRIFT)
+        rows = size if order == CURVATURE else (size - len(theta)) * drifts
         sums = Integrals(
             np.empty(count),
             np.zeros((count, size)),
             np.zeros((count, rows, size)),
             np.empty((0, 0)) if by_draw is None else by_draw,
         )
-        work = sweep_for(data, level), block_for(mixing, layout.chain, level)
+        work = sweep_for(data, order), block_for(mixing, layout.chain, order)
         mixed_sums(data, chunk.start, layout.kappa(theta), mixing, proposal, layout.chain, *work, sums)
         return sums.values, *(motion.holding(theta, chunk.traits, *sums[1:3]) if motion else sums[1:3])
 
@@ -167,12 +168,13 @@ class MixedLogit(Mixture):
         sum of their Hessians, unless the scores stand in for that."""
         (place, drift), motion = self._place(theta, chunk, data), self._motion(theta)
         proposal = self._proposal(_keys(chunk), place, self.draws)
-        if (
-            drift is None and len(self.layout.random) > MANY
-        ):  # read from the same few draws, it would bias the score
+        # Read from the same few draws, a drift in many dimensions would bias the score.
+        if drift is None and len(self.layout.random) > MANY:
             drift = np.zeros((chunk.n_households, len(self.layout.random), len(theta)))
-        order = CURVATURE if not self.by_scores else DRIFT if drift is None else SLOPES
-        values, scores, hessians = self._run(theta, chunk, data, proposal, order, motion)
+        order = SLOPES if self.by_scores else CURVATURE
+        values, scores, hessians = self._run(
+            theta, chunk, data, proposal, order, motion, drifts=drift is None
+        )
         drift = motion.drift(hessians) if drift is None else drift
         hessian = np.zeros((len(theta),) * 2)
         if not self.by_scores:
@@ -291,7 +293,7 @@ class MixedLogit(Mixture):
         data = self.layout.purchases(theta, chunk)
         proposal = self._proposal(_keys(chunk), self._posterior_place(theta, chunk, data), FEWEST_DRAWS)
         z, logs = _drawn(proposal)
-        hessians = self._run(theta, chunk, data, proposal, DRIFT, by_draw=logs)[2]
+        hessians = self._run(theta, chunk, data, proposal, SLOPES, by_draw=logs, drifts=True)[2]
         return z, normalised(logs, 1)[0], hessians[:, :, : len(theta)]
 
     def _weighted(
