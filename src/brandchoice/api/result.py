@@ -44,6 +44,8 @@ class Fit(Estimate):
         log_likelihood, aic, bic, u_squared: Measures of fit.
         maxima: Every maximum found, best first.
         upper_bound: No parameter values give a higher log-likelihood. None if that isn't proved.
+        complete_to: No maximum that `maxima` lacks stands out from its surroundings by more log-likelihood
+            than this. None if that isn't proved.
     """
 
     @classmethod

@@ -95,7 +95,8 @@ def lag_weights(
     """
     panel, label = panel_of(fit, panel), loyalty_term(fit, term).label
     require_plain_logit(fit, "The general model")
-    specification, fitted, theta = fit.specification, fit.likelihood.design, fit.maximum.theta
+    specification, theta = fit.specification, fit.likelihood.design.from_plain(fit.maximum.theta, back=True)
+    fitted = specification.likelihood(fit.survey, overlaps=False).design
     span, loyal = specification.sample(panel).span, _find(fitted, label)
     lags = min(
         whole_number("lags", lags, 1, MAX_LAGS), int(span.n_used[span.n_modelled > 0].max(initial=1)) - 1

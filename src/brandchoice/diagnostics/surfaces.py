@@ -41,9 +41,8 @@ class _Plane:
     def at(self, gamma: float, beta: float | None = None) -> Floats:
         theta = self.theta.copy()
         scaled = self.problem.likelihood.in_units_of(self.name)
-        theta[scaled] *= self.term.unit(gamma) / self.term.unit(
-            min(theta[self.gamma_at], 1 - 1 / self.problem.tally.longest)
-        )
+        if self.term.counting:
+            theta[scaled] *= (1 - gamma) / max(1 - theta[self.gamma_at], 1 / self.problem.tally.longest)
         if beta is not None:
             theta[scaled[0]] = beta * self.term.unit(gamma)
         theta[self.gamma_at] = gamma
@@ -60,7 +59,8 @@ class _Plane:
 
 
 @contextmanager
-def _plane(fit: Estimate, name: str | None, panel: Panel | None) -> Iterator[_Plane]:
+def _plane(fit: Estimate, name: str | None, panel: Panel | None, overlaps: bool = False) -> Iterator[_Plane]:
+    """`overlaps` suits refits. Without it, holding the rest of θ holds the other coefficients as reported."""
     panel, entries = panel_of(fit, panel), fit.likelihood.parameters.entries
     names, first = fit.likelihood.parameters.names, loyalty_term(fit, None).label
     labels = {f.history.label for f in fit.likelihood.design.features if isinstance(f.history, Loyalty)}
@@ -77,15 +77,19 @@ def _plane(fit: Estimate, name: str | None, panel: Panel | None) -> Iterator[_Pl
     fixed = {key: value for key, value in fit.specification.fixed.items() if key not in (name, gamma)}
     formula = with_options(fit.specification.formula, label, gamma=None)
     freed = replace(fit.specification, formula=formula, fixed=fixed)
-    with open_problem(panel, freed, likelihood=freed.likelihood(fit.survey)) as problem:
-        term = next(each.term for each in problem.likelihood.design.dynamic if each.term.label == label)
+    with open_problem(panel, freed, likelihood=freed.likelihood(fit.survey, overlaps)) as problem:
+        design, fitted = problem.likelihood.design, fit.likelihood.design
+        term = next(each.term for each in design.dynamic if each.term.label == label)
         assert isinstance(term, Loyalty)
         theta, at = fit.maximum.theta.copy(), names.index(name)
-        if term.unit(1.0) != loyalty_term(fit, label).unit(1.0):  # β was fixed, so it was held as it is
-            if term.absorbed is not None:
-                design = problem.likelihood.design
-                theta[: len(design.with_constant)] += theta[at] * design.absorbed_shift(term)
-            theta[problem.likelihood.in_units_of(name)] *= term.unit(theta[names.index(gamma)])
+        forms = [[(d.term.repeats, d.term.counting) for d in each.dynamic] for each in (design, fitted)]
+        if forms[0] != forms[1]:
+            theta = fitted.from_plain(theta, back=True)
+            if term.common_start is not None and term.counting and not loyalty_term(fit, label).counting:
+                if term.absorbed is not None:  # β was fixed, so it was held as it is
+                    theta[: len(design.with_constant)] += theta[at] * design.absorbed_shift(term)
+                theta[problem.likelihood.in_units_of(name)] *= 1 - theta[names.index(gamma)]
+            theta = design.from_plain(theta)
         beta = float(fit.likelihood.report(fit.maximum.theta)[name])
         yield _Plane(problem, theta, term, name, names.index(gamma), beta, float(theta[at]))
 
@@ -125,7 +129,7 @@ def beta_curve(
         >>> bc.beta_curve(fit, gamma=[0.5, 0.7, 0.9])
     """
     gammas = _axis("gamma", gamma, np.linspace(0, 0.98, 50), True)
-    with _plane(fit, term, panel) as plane:
+    with _plane(fit, term, panel, overlaps=True) as plane:
         problem, sketch = plane.problem, None
         if problem.likelihood.concave and len(gammas) > SKETCH:  # its starts save most of each climb
             sketch = Profile(problem, Axis.of(problem, plane.gamma_at), plane.theta, SKETCH)

@@ -9,12 +9,12 @@ from brandchoice.arrays import Bools, Floats
 from brandchoice.data.variables import PRICE_NAME
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.optimality import flat_directions
-from brandchoice.estimation.optimiser import Point
+from brandchoice.estimation.optimiser import MERGED, Point
 from brandchoice.estimation.tally import Tally
 from brandchoice.models.likelihood import Evaluation, penalised
 from brandchoice.models.logit import by_theta
 from brandchoice.terms.design import Design, Dynamic
-from brandchoice.terms.history.lags import free_lags
+from brandchoice.terms.history.lags import unbroken_lags
 from brandchoice.terms.history.loyalty import Loyalty
 from brandchoice.terms.parameters import Parameters
 
@@ -90,28 +90,37 @@ def running_away(point: Point) -> Bools:
     return effects > 0.02 * effects.max()
 
 
-def overlapping_lags(design: Design, each: Dynamic) -> int:
+def _overlapping_lags(design: Design, each: Dynamic) -> int:
     """How many free lags this feature would merely repeat as its γ nears 0."""
-    if not isinstance(each.term, Loyalty) or each.term.attribute:
+    if not isinstance(each.term, Loyalty) or not each.term.per_brand or each.term.repeats:
         return 0
     free = design.parameters.free[len(design.with_constant) :]
-    return free_lags(f.history for f in compress(design.features, free) if f.history and not f.factors)
+    return len(
+        unbroken_lags(f.history for f in compress(design.features, free) if f.history and not f.factors)
+    )
 
 
 def check_finite(design: Design, best: Point) -> None:
     if best.status not in ("runaway", "unfinished"):
         return
+    for short, long in design.twins:
+        if (gamma := best.theta[long.gammas[0]]) - best.theta[short.gammas[0]] < 10 * MERGED:
+            raise BrandChoiceError(
+                f"The fit keeps improving as `{short.term.label}` and `{long.term.label}` merge at γ = "
+                f"{gamma:.2f}, with opposite coefficients that grow without end. These data don't show two "
+                "memories. Keep one term, perhaps beside `last()`, or fix one γ."
+            )
     running = running_away(best)
     for each in design.dynamic:
         if not (running[each.position] and isinstance(each.term, Loyalty)):
             continue
-        lags, gamma = overlapping_lags(design, each), best.theta[each.gammas[0]]
+        lags, gamma = _overlapping_lags(design, each), best.theta[each.gammas[0]]
         # Separation converges in value. A climb along a curved ridge just goes on.
-        if best.status == "unfinished" and gamma > 0.99 and each.term.unit(1.0):
+        if best.status == "unfinished" and gamma > 0.99 and not each.term.counting:
             raise BrandChoiceError(
                 f"The fit keeps improving as `{each.term.label}.gamma` rises towards 1, where its start "
-                "only repeats other terms, such as `initial_share()` or the constants, so it has no finite "
-                "estimate. Use `start='uniform'`, or fix γ, as in `loyalty(gamma=0.8)`."
+                "only repeats other terms, such as the constants, so it has no finite estimate. Use "
+                "`start='uniform'`, or fix γ, as in `loyalty(gamma=0.8)`."
             )
         if lags and gamma < 0.2:
             raise BrandChoiceError(

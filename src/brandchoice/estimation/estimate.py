@@ -57,6 +57,7 @@ class Estimate:
     mean_weight: float
     roles: Roles  # of the columns that were read
     curves: dict[str, Curve]
+    complete_to: float | None  # no unlisted maximum stands out from its surroundings by more
     rank: int = 0  # which of `maxima` this fit is at
     panel: Data | None = None  # the data, which is never saved
     inputs: tuple[PathLike, ...] = ()  # the files that it came from, which no output may replace

@@ -18,7 +18,7 @@ from brandchoice.estimation.maxima import design_effect, examine
 from brandchoice.estimation.null import log_shares, null_log_likelihood
 from brandchoice.estimation.opening import View, choices_in, open_samples, problem_on
 from brandchoice.estimation.optimiser import Problem, newton_point
-from brandchoice.estimation.proof import branching
+from brandchoice.estimation.proof.proving import attempt
 from brandchoice.estimation.search.intervals import DROP, profile_interval
 from brandchoice.estimation.search.multistart import multistart
 from brandchoice.estimation.search.peaks import Findings, search
@@ -34,8 +34,6 @@ from brandchoice.options import flag
 from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
 from brandchoice.terms.grid import Sample, nothing_to_model
-
-ROUNDING = 1e-9  # relative, between two sums of the same log-likelihood
 
 
 class FitOptions(TypedDict, total=False):
@@ -147,8 +145,9 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
     findings = find_maxima(problem, seed=specification.seed)
     if likelihood.concave:
         checks.check_finite(likelihood.design, findings.best)
-    unproved = branching.obstacle(likelihood) or (None if prove else "the proof was turned off")
-    bound = None if unproved else branching.prove(findings)
+    proof = attempt(findings, prove)
+    if likelihood.concave:  # the proof may have found a better fit
+        checks.check_finite(likelihood.design, findings.best)
     problem.progress.show("Standard errors")
     errors = specification.errors
     if tally.clusters < FEWEST_CLUSTERS and (errors == "cluster" or likelihood.by_household):
@@ -158,13 +157,7 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
     )
     maxima = tuple(sorted(filter(None, examined), key=lambda maximum: -maximum.log_likelihood))
     best = maxima[0]
-    if bound is not None and bound < best.log_likelihood - ROUNDING * (tally.mean_weight + abs(bound)):
-        bound, unproved = (
-            None,
-            f"the bound, {bound:.4f}, came out below the best fit, which shows that it is faulty",
-        )
-    elif bound is not None:
-        bound = max(bound, best.log_likelihood)
+    proof = proof.checked_against(best.log_likelihood, tally.mean_weight)
     inflation = tally.inflation(specification.errors)
     if isinstance(likelihood, MixedLogit):
         intervals = spread_intervals(problem, likelihood, best.theta, best.theta_vcov, DROP * inflation)
@@ -175,14 +168,15 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
         at = profile.axis.position
         drop = DROP * max(inflation, design_effect(problem, best.theta, at, errors))
         curves[likelihood.parameters.names[at]] = Curve(
-            gamma, values, profile_interval(findings, profile, drop)
+            gamma, values, profile_interval(findings, profile, drop, proof.turns)
         )
     return Estimate(
         specification=specification,
         survey=likelihood.design.survey,
         maxima=maxima,
-        upper_bound=bound,
-        unproved_because=unproved,
+        upper_bound=proof.bound,
+        unproved_because=proof.obstacle,
+        complete_to=proof.complete_to([maximum.theta for maximum in maxima]),
         errors=errors,
         null_log_likelihood=null_log_likelihood(problem),
         n_occasions=tally.occasions,

@@ -21,6 +21,7 @@ from brandchoice.execution.progress import Progress
 from brandchoice.execution.steps import Task
 from brandchoice.kernels.newton import bounded_newton
 from brandchoice.models.likelihood import Evaluation, Likelihood, Objective
+from brandchoice.terms.design import Dynamic
 
 type Job[Result] = Generator[Task, Any, Result]
 type Done = Callable[[Point], bool]
@@ -31,6 +32,7 @@ PRECISE, ROUGH = 1e-4, 3e-2
 MAX_STEPS = 200
 LONGEST_MOVE = 25.0  # in utility, for one coefficient in one step
 FLAT = 1e-10  # a gain per unit of weight that no longer counts
+MERGED = 2e-3  # twins' constants are kept this far apart
 MANY_PARAMETERS = 300
 BATCH_ENTRIES = 1 << 21  # of all the Hessians in one pass
 
@@ -183,6 +185,11 @@ class Problem:
     def progress(self) -> Progress:
         return self.households.progress
 
+    @property
+    def twins(self) -> list[tuple[Dynamic, Dynamic]]:
+        """In other models their coefficients may be treated differently, so they can't be swapped."""
+        return self.likelihood.design.twins if self.likelihood.concave else []
+
     def total(self, task: Task) -> Any:
         return self.households.sum(task)
 
@@ -225,11 +232,23 @@ class Problem:
         parameters = self.likelihood.parameters
         theta = np.minimum(np.maximum(theta, parameters.lower), parameters.upper)
         lower, upper = self.bounds(theta, parameters.free_except(held))
+        twins = [(a.gammas[0], b.gammas[0]) for a, b in self.twins]
+        for short, long in twins:  # one that is held keeps the other on its own side
+            if lower[short] == upper[short]:
+                lower[long] = min(upper[long], max(lower[long], theta[short] + MERGED))
+            upper[short] = max(
+                lower[short], min(upper[short], upper[long] - MERGED * (lower[long] == upper[long]))
+            )
+            theta = np.clip(theta, lower, upper)
+        twins = [(short, long) for short, long in twins if (lower < upper)[[short, long]].all()]
         # Kinks are tiny and many, so near the top their gains are noise that isn't worth chasing.
         kinked = self.likelihood.design.kinked and (lower < upper)[parameters.smoothing].any()
         enough, values = kinked * tolerance * self.tally.mean_weight, [-np.inf] * 3
 
         def done(point: Point) -> bool:
+            if point.reach > ROUGH and any(abs(point.at[a] - point.at[b]) < MERGED for a, b in twins):
+                point.status, point.theta, point.rise = "runaway", point.at, 0.0
+                return True
             values.append(point.evaluation.value)
             crawls = point.rise < enough or (kinked and values[-1] - values[-4] < 30 * enough)
             if point.reach >= tolerance and crawls:

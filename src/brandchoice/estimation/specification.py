@@ -96,9 +96,11 @@ class Specification:
         begin, first, end = self.sample(panel).span
         return Footprint.of(panel, np.where(first < end, end, begin), self.columns, timed, choices)
 
-    def likelihood(self, survey: Survey) -> Likelihood:
+    def likelihood(self, survey: Survey, overlaps: bool = True) -> Likelihood:
+        """`overlaps` is as for a `Design`, and applies only to the plain logit."""
         model, settings = self.model, Settings(self.wtp, self.fixed, self.seed)
-        design = Design(self.terms, survey, self.base, self.constants, self.fixed, model)
+        overlaps = overlaps and model is None and self.wtp is None
+        design = Design(self.terms, survey, self.base, self.constants, self.fixed, model, overlaps=overlaps)
         if not len(design.parameters):
             raise BrandChoiceError("The model has no coefficients. Add a term, or keep the constants.")
         if model and any(each.mode == "iterate" for each in design.smoothing):

@@ -39,6 +39,7 @@ class Filters(NamedTuple):
     level_of: Ints  # (F, J + 1)
     n_levels: Ints  # (F)
     centre: Floats  # (F, L)
+    centred_on: Ints  # (F) another filter whose levels add to the centre, or -1
     damping: Floats  # (F)
     lag: Ints  # (F) 1 feeds in the purchase just made, 2 the one before, and so on
     timed: Bools  # (F) it decays by γ a day, and not by γ each time that it is fed
@@ -221,7 +222,8 @@ def remember_choice(
                 fed[r] = filters.level_of[f, recent[h, lag - 1, r]]
                 amount[r] = gate[f, uint64(max(pick[r], 0)), i] if lag == 1 else 1.0
             for k in range(filters.n_levels[f]):
-                shift = filters.centre[f, k]
+                shift, other = filters.centre[f, k], filters.centred_on[f]
+                shift += level[h, other, k, 0] if other >= 0 else 0.0
                 for r in range(lanes):
                     u = (amount[r] if fed[r] == k else 0.0) - shift
                     level[h, f, k, r] = step(level[h, f, k, r], u if pick[r] >= 0 else 0.0, kept[r], damping)

@@ -7,7 +7,8 @@ Over an interval [a, b] of γ, Newton's interpolation formula is exact:
 
 The divided differences obey recursions of the same shape as x, and `advance` carries the first two
 with a lower and an upper bound on the third. At a = b they are x, dx/dγ and half of d²x/dγ², so the
-fit and the proof share one loop.
+fit and the proof share one loop. With another node c in place of b, `deepen` bounds x[c, γ, γ'] for any
+two values in [a, b].
 """
 
 import numpy as np
@@ -27,14 +28,22 @@ def step(x: float, u: float, gamma: float, damping: float) -> float:
 
 @inlined
 def advance(
-    x: float, slope: float, low: float, high: float, u: float, a: float, b: float, damping: float
+    x: float, slope: float, low: float, high: float, u: float, a: float, b: float, c: float, damping: float
 ) -> tuple[float, float, float, float]:
-    return (
-        step(x, u, a, damping),
-        b * slope + (x - damping * u),
-        (a if low > 0.0 else b) * low + slope,
-        (b if high > 0.0 else a) * high + slope,
-    )
+    low, high = _decayed(low, high, a, b, slope, slope)
+    return step(x, u, a, damping), c * slope + (x - damping * u), low, high
+
+
+@inlined
+def deepen(
+    slope: float, low: float, high: float, least: float, most: float, a: float, b: float
+) -> tuple[float, float]:
+    return _decayed(least, most, a, b, slope + (b - a) * min(low, 0.0), slope + (b - a) * max(high, 0.0))
+
+
+@inlined
+def _decayed(low: float, high: float, a: float, b: float, under: float, over: float) -> tuple[float, float]:
+    return (a if low > 0.0 else b) * low + under, (b if high > 0.0 else a) * high + over
 
 
 @kernel
@@ -48,6 +57,8 @@ def smooth_choices(
     counts: Ints,
     a: float,
     b: float,
+    c: float,
+    deep: bool,
     damping: float,
     level: Ints,
     chosen: Ints,
@@ -64,12 +75,15 @@ def smooth_choices(
     state (H, 4, L): the four numbers of `advance` per level, at the start and, on return, at the end.
     out (3, W, n): the state before each written purchase, for the level (W, n) in each slot. The third
     is the upper bound for the chosen slot and the lower for the rest if `favoured`, else the reverse.
+    If `deep`, it is that of `deepen`.
     """
     slots = len(level)
     # Arrays of its own can't overlap the arguments, which lets the loop over levels be vectorised.
     width = state.shape[2]
     x, slope, low, high = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
-    mine, theirs = (high, low) if favoured else (low, high)
+    least, most = np.empty(width), np.empty(width)
+    under, over = (least, most) if deep else (low, high)
+    mine, theirs = (over, under) if favoured else (under, over)
     # Writing straight to `out` would thrash the cache wherever n is a multiple of a large power of 2.
     tile = np.empty((slots, 3, TILE))
     written, lane = uint64(0), uint64(0)
@@ -77,7 +91,7 @@ def smooth_choices(
         own = uint64(h if len(counts) > 1 else 0)
         n_levels = counts[own]
         for k in range(width):
-            x[k], slope[k], low[k], high[k] = 0.0, 0.0, 0.0, 0.0
+            x[k], slope[k], low[k], high[k], least[k], most[k] = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for t in range(uint64(min(begin[h], first[h])), uint64(end[h]) + uint64(1)):
             if t == uint64(begin[h]):
                 for k in range(width):
@@ -99,9 +113,13 @@ def smooth_choices(
                                 out[row, j, written + r] = tile[j, row, r]
                     written, lane = written + lane, uint64(0)
             fed, size = bought[t], amount[t]
+            if deep:
+                for k in range(n_levels):
+                    least[k], most[k] = deepen(slope[k], low[k], high[k], least[k], most[k], a, b)
             for k in range(n_levels):
                 u = (size if k == fed else 0.0) - centre[own, k]
-                x[k], slope[k], low[k], high[k] = advance(x[k], slope[k], low[k], high[k], u, a, b, damping)
+                moved = advance(x[k], slope[k], low[k], high[k], u, a, b, c, damping)
+                x[k], slope[k], low[k], high[k] = moved
         for k in range(width):
             state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k] = x[k], slope[k], low[k], high[k]
 
@@ -111,46 +129,74 @@ def reference_gaps(
     price: Floats,
     faced: Floats,
     alternative: Ints,
+    chosen: Ints,
     begin: Ints,
     first: Ints,
     end: Ints,
-    gamma: float,
+    a: float,
+    b: float,
     sign: float,
+    upward: bool,
     references: Floats,
     out: Floats,
 ) -> None:
-    """out (3, W, n): max(sign (R - faced), 0) with its derivative and half its second derivative by γ.
+    """out (3, W, n): max(sign (R - faced), 0) with its derivative and half its second derivative by γ. Where
+    a < b, a polynomial in Newton's form that lies above it for the chosen slot and below it for the rest if
+    `upward`, else the reverse.
 
     R smooths the prices (W, m) that the household has seen for an alternative, from the first of them.
-    references (H, J, 3) holds R likewise, or NaN before the first, at the start and, on return, at the end.
+    references (H, J, 4) holds R as in `advance`, or NaN before the first, at the start and at the end.
     """
     n_alternatives = references.shape[1]
-    inward = 1.0 if gamma < 1.0 else -1.0
+    inward = 1.0 if a < 1.0 else -1.0
     i = 0
     for h in range(len(begin)):
         state = references[h]
         for t in range(begin[h], end[h]):
             written = t >= first[h]
             for j in range(len(price)):
-                k, gap, slope, curve = alternative[j, t], 0.0, 0.0, 0.0
+                k, gap, slope, low, high = alternative[j, t], 0.0, 0.0, 0.0, 0.0
                 if k < n_alternatives:
-                    if np.isnan(state[k, 0]):
-                        state[k, 0], state[k, 1], state[k, 2] = price[j, t], 0.0, 0.0
-                    gap, slope, curve = state[k, 0] - price[j, t], state[k, 1], state[k, 2]
+                    if not np.isnan(state[k, 0]):
+                        gap, slope, low, high = (
+                            state[k, 0] - price[j, t],
+                            state[k, 1],
+                            state[k, 2],
+                            state[k, 3],
+                        )
                     # Smoothing the gap, not R itself, keeps an unchanged price at a gap of exactly 0.
-                    left, state[k, 1], state[k, 2], _ = advance(
-                        gap, slope, curve, curve, 0.0, gamma, gamma, 1.0
+                    moved = advance(gap, slope, low, high, 0.0, a, b, b, 1.0)
+                    state[k, 0], state[k, 1], state[k, 2], state[k, 3] = (
+                        price[j, t] + moved[0],
+                        moved[1],
+                        moved[2],
+                        moved[3],
                     )
-                    state[k, 0] = price[j, t] + left
                 if written:
                     gap += price[j, t] - faced[j, i] if k < n_alternatives else 0.0
+                    gap, slope, low, high = sign * gap, sign * slope, sign * low, sign * high
+                    if a < b:
+                        above = (j == chosen[i]) == upward
+                        gap, slope, low = _positive_part(
+                            gap, slope, min(low, high), max(low, high), b - a, above
+                        )
                     # On the kink, take the derivative on the side that γ can move to.
-                    active = sign * (gap if gap != 0.0 else inward * slope) > 0.0
-                    scale = sign if active else 0.0
-                    out[0, j, i] = scale * gap
-                    out[1, j, i] = scale * slope
-                    out[2, j, i] = scale * curve
+                    kept = (a < b) | ((gap if gap != 0.0 else inward * slope) > 0.0)
+                    out[0, j, i], out[1, j, i], out[2, j, i] = gap * kept, slope * kept, low * kept
             i += written
+
+
+@inlined
+def _positive_part(
+    x: float, slope: float, low: float, high: float, h: float, above: bool
+) -> tuple[float, float, float]:
+    """Newton's form of a bound on max(g, 0), for g = x + t slope + t (t - h) [low, high] and t in [0, h]."""
+    if not above:  # it is never below g, nor below 0
+        return (x, slope, high) if x + h * (slope / 2 - h * high / 4) > 0.0 else (0.0, 0.0, 0.0)
+    if min(x, x + h * slope) >= h * h * max(low, 0.0) / 4:
+        return x, slope, low
+    raised = x - h * h * min(low, 0.0) / 4  # the positive part of a line is under its chord
+    return max(raised, 0.0), (max(raised + h * slope, 0.0) - max(raised, 0.0)) / h, 0.0
 
 
 @kernel

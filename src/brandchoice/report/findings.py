@@ -12,7 +12,7 @@ from brandchoice.arrays import Ints
 from brandchoice.data.panel import Panel
 from brandchoice.decisions.tastes import Basis
 from brandchoice.estimation.estimate import Estimate
-from brandchoice.estimation.proof.branching import GAP
+from brandchoice.estimation.proof.certificate import GAP
 from brandchoice.execution.households import Workers, hold
 from brandchoice.prediction.validation import Validation
 from brandchoice.reading.groups import Data
@@ -112,6 +112,8 @@ def about_habit(basis: Basis) -> list[str]:
             memory = (
                 "The last purchase counts, but the data can't say how long its pull lasts."
                 if unknown.get(name)
+                else "Only the latest purchases matter."
+                if gamma == 0 and math.isinf(coef[term])
                 else "Only the last purchase matters."
                 if gamma == 0
                 else "The effect doesn't fade."

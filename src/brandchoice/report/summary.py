@@ -58,7 +58,7 @@ def summary(fit: Estimate) -> str:
 
 _FIT_KEYS = (
     "log_likelihood", "coef", "se", "vcov", "kind", "n_occasions", "n_households", "n_parameters",
-    "upper_bound", "unproved_because", "errors", "aic", "bic", "u_squared", "null_model",
+    "upper_bound", "complete_to", "unproved_because", "errors", "aic", "bic", "u_squared", "null_model",
     "null_log_likelihood", "gamma_intervals", "details", "maxima",
 )  # fmt: skip
 

@@ -4,10 +4,12 @@ import math
 
 from brandchoice.display.tables import number
 from brandchoice.estimation.estimate import Estimate
-from brandchoice.estimation.proof.branching import GAP
+from brandchoice.estimation.proof.certificate import GAP
 from brandchoice.models.mixed.options import Mixed
 from brandchoice.terms.history.unseen import NAME as UNSEEN
 from brandchoice.terms.parameters import in_class, limit_name
+
+_COUNTS = ("one", "two", "three", "four", "five")
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -67,8 +69,15 @@ def memory_sentences(fit: Estimate) -> list[str]:
         if not parameter.smoothing:
             continue
         term = in_class(parameter.term, parameter.segment)
+        repeated = next((d.term.repeats for d in fit.likelihood.design.dynamic if d.term.label == term), ())
         if parameter.kind == "warm-up smoothing":
             meaning = f"The warm-up of {term} is smoothed with γ = {gamma:.3f}"
+        elif gamma == 0 and repeated:
+            meaning = (
+                f"For {term} this is the limit γ = 0, where it is just one more lag and β has no finite value. "
+                f"{limit_name(term)} is the weight of the purchase {len(repeated) + 1} back, and "
+                f"{', '.join(map(limit_name, repeated))} {'those of later ones' if repeated[1:] else 'that of the last'}"
+            )
         elif gamma == 0:
             meaning = f"For {term}, only the last purchase counts (γ = 0)"
         elif gamma < 1:
@@ -79,6 +88,8 @@ def memory_sentences(fit: Estimate) -> list[str]:
                 f"For {term} this is the limit γ = 1, where β has no finite value: every past purchase, "
                 f"however old, adds δ = {number(fit.coef[limit_name(term)])} to that brand's utility"
             )
+            if repeated and limit_name(repeated[0]) in fit.coef:
+                meaning += ", less that times the brand's share in the start"
         else:
             meaning = f"For {term}, γ = 1: it stays where it started, whatever is bought"
         if pieces := fit.gamma_intervals.get(name):
@@ -157,9 +168,18 @@ def proof_sentence(fit: Estimate) -> str:
         return (
             f"Partly proved: {claim}, but the search ended with a gap of {number(gap, 3)} above the best fit."
         )
+    return f"Proved: {claim}, so the first maximum listed is the best to within {GAP}. {_completeness(fit)}"
+
+
+def _completeness(fit: Estimate) -> str:
+    if fit.complete_to is None:
+        return "The proof doesn't show that the list of lower maxima is complete."
+    if fit.complete_to > GAP:
+        return f"No other maximum stands out by more than {number(fit.complete_to, 3)}."
+    count = len(fit.maxima)
+    word = _COUNTS[count - 1] if count <= len(_COUNTS) else count
     return (
-        f"Proved: {claim}, so the first maximum listed is the best to within {GAP}. "
-        "The proof doesn't show that the list of lower maxima is complete."
+        f"There {'is exactly one maximum' if count == 1 else f'are exactly {word} maxima'}, to within {GAP}."
     )
 
 

@@ -146,8 +146,10 @@ def _filters(
     centre = np.zeros((len(echoes), n_levels.max(initial=0)))
     for row, count, echo in zip(centre, n_levels, echoes, strict=True):
         row[:count] = echo.centre
+    labels = [each.term.label for each in remembered]
+    centred_on = np.array([labels.index(e.centred_on) if e.centred_on else -1 for e in echoes], np.int64)
     return Filters(
-        in_choice, listed("source", np.int64), level_of, n_levels, centre, listed("damping", float),
+        in_choice, listed("source", np.int64), level_of, n_levels, centre, centred_on, listed("damping", float),
         np.array([each.term.lag for each in remembered], np.int64), listed("timed", bool),
         listed("sign", float), listed("window", np.int64).reshape(-1, 2),
     )  # fmt: skip

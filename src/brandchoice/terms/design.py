@@ -8,6 +8,7 @@ rule from those columns to θ = (constants, features, smoothing constants) is he
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,9 @@ class Design:
         fixed: Mapping[str, float] | None = None,
         model: Heterogeneity | None = None,
         added: Sequence[Feature] = (),
+        overlaps: bool = False,
     ) -> None:
+        """With `overlaps`, a term may leave a part of itself to others that it repeats."""
         self.formula, self.survey, fixed, model = formula, survey, fixed or {}, model or Heterogeneity()
         self.alternatives = survey.alternatives
         self.base = self.find_alternative(survey.base if base is None else base)
@@ -80,20 +83,25 @@ class Design:
 
         coded = code_features(formula, survey, self.alternatives[self.base], constants, model.keeps_spare)
 
+        self.smoothing = _shared_smoothing(formula.history, fixed)
+        estimated = {each.name for each in self.smoothing if each.mode == "free"}
+        alone = [f.history for f in coded if f.history and not (f.factors or model.holds(f.name, fixed))]
+
         def bound(term: HistoryTerm) -> HistoryTerm:
             uses = [feature for feature in coded if feature.history == term]
             multipliers = [name for use in uses for factor, _ in use.factors for name in factor.columns]
+            may_overlap = overlaps and term in alone and len(uses) == 1
             context = Context(
                 survey,
                 free_coefficient=not any(model.holds(use.name, fixed) for use in uses),
                 absorbing_constants=free_constants and model.absorbs(term.label) and not multipliers,
                 brand_multiplier=next((n for n in multipliers if n not in survey.by_occasion), None),
+                beside=tuple(alone) if may_overlap and estimated & {s.name for s in term.smoothing} else (),
             )
             return term.bind(context)
 
         terms = {term: bound(term) for term in formula.history}
         self.features = [*(replace(f, history=terms[f.history]) if f.history else f for f in coded), *added]
-        self.smoothing = _shared_smoothing(formula.history, fixed)
         linear += [feature.parameter for feature in self.features]
         self.n_linear = len(linear)
         self.parameters = Parameters(
@@ -101,7 +109,33 @@ class Design:
             + [each.parameter for each in self.smoothing]
         )
         self._lay_out_columns()
+        self._pair_twins()
         self.unseen = self._add_unseen(fixed) if model.unseen_history and constants else None
+
+    def _pair_twins(self) -> None:
+        """Twins differ only in γ. The first is given the shorter memory."""
+        entries, free = list(self.parameters.entries), self.parameters.free
+        single = [
+            each
+            for each in self.dynamic
+            if free[[each.position, each.gammas[0]]].all()
+            and not each.feature.factors
+            and sum(other.gammas == each.gammas for other in self.dynamic) == 1
+        ]
+        self.twins = [(a, b) for a, b in combinations(single, 2) if a.term.is_twin_of(b.term)]
+        for short, long in self.twins:
+            at = short.gammas[0]
+            entries[at] = replace(entries[at], start=entries[at].start * entries[long.gammas[0]].start / 1.5)
+        self.parameters = Parameters(entries) if self.twins else self.parameters
+
+    def in_order(self, theta: Floats) -> Floats:
+        """The same model, with the shorter memory first in each pair of twins."""
+        theta = theta.copy()
+        for short, long in self.twins:
+            if theta[short.gammas[0]] > theta[long.gammas[0]]:
+                places = np.array([[each.position, each.gammas[0]] for each in (short, long)])
+                theta[places] = theta[places[::-1]]
+        return theta
 
     def _prior(self) -> Prior | None:
         if not (shrinkage := self.formula.shrinkage):
@@ -315,10 +349,40 @@ class Design:
             if term and term.absorbed is not None and not self.at_limit(feature, theta):
                 constants = constants - np.multiply.outer(self.absorbed_shift(term), named[feature.name])
             named |= {each.name: theta[position[each.name]] for each in (term.smoothing if term else ())}
+        named |= self._without_overlaps(theta)
         named |= {unseen.NAME: theta[self.unseen.at]} if self.unseen else {}
         named |= dict(zip(self.parameters.names, constants, strict=False))
         source = self.parameters.by_reported_name
         return {name: value for name, value in named.items() if spares or not source[name].spare}
+
+    def _without_overlaps(self, theta: np.ndarray) -> Named:
+        """The coefficients that have taken over a part of another term. At its limit they are infinite too."""
+        position, named = self.parameters.position, dict[str, np.ndarray]()
+        for each in (each for each in self.dynamic if each.term.repeats):
+            rest, weights = each.term.overlap(theta[each.gammas[0]])
+            for name, weight in zip(each.term.repeats, weights, strict=True):
+                own = theta[position[name]]
+                if np.all(np.real(rest) <= 0.0):
+                    named |= {name: np.copysign(np.inf, -theta[each.position].real), limit_name(name): own}
+                elif limit_name(name) not in named:
+                    named[name] = named.get(name, own) - theta[each.position] * weight / rest
+        return named
+
+    def from_plain(self, theta: np.ndarray, back: bool = False) -> np.ndarray:
+        """This design's θ from that of the one without `overlaps`; or the other way, which fails at a limit."""
+        moved, position = theta.copy(), self.parameters.position
+        for each in (each for each in self.dynamic if each.term.repeats):
+            rest, weights = each.term.overlap(theta[each.gammas[0]])
+            if back and np.all(np.real(rest) <= 0.0):
+                raise BrandChoiceError(
+                    f"This needs a finite coefficient for `{each.term.label}`, but the fit is at a limit. Use "
+                    "another of its maxima, or fix γ."
+                )
+            plain = theta[each.position] / rest if back else theta[each.position]
+            moved[each.position] = plain if back else plain * rest
+            for name, weight in zip(each.term.repeats, weights, strict=True):
+                moved[position[name]] += (-plain if back else plain) * weight
+        return moved
 
     def absorbed_shift(self, term: HistoryTerm) -> Floats:
         """What each constant in θ has taken up, per unit of the term's β."""

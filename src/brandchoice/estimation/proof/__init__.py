@@ -1,1 +1,1 @@
-"""Proving which maximum is best."""
+"""Proving which maximum is best, and that none is missing from the list."""

@@ -2,86 +2,163 @@
 
 On [a, b], with t = γ - a and h = b - a, a loyalty column is x0 + t x1 + t(t - h) x2, where x2 depends on
 γ but lies between known bounds. Giving the chosen alternative the bound that flatters it, and its rivals
-the other, can only raise the likelihood. The coefficients δ (1, t, t(t - h)) then trace an arc, which lies
-in the triangle of its ends and the meeting point of its end tangents. For δ of one sign, they are
-therefore a non-negative mix of three corners. docs/maxima.md has the argument in full.
+the other, can only raise the likelihood. For a coefficient δ of one sign, δ (1, t, t(t - h)) is then a
+non-negative mix of three corners. docs/maxima.md has the argument in full.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from brandchoice.arrays import Floats
+from brandchoice.estimation.optimiser import Point
+from brandchoice.estimation.proof.certificate import dual_bound, well_posed
 from brandchoice.models.likelihood import Evaluation, penalised
 from brandchoice.models.logit import by_theta, linear_logit
 from brandchoice.terms.chunk import Chunk
-from brandchoice.terms.design import Design
+from brandchoice.terms.design import Design, Dynamic
+from brandchoice.terms.history.filter import Filter
 from brandchoice.terms.history.loyalty import Loyalty
+from brandchoice.terms.history.term import Spans
+
+Ranges = Mapping[int, tuple[float, float]]  # of the estimated smoothing constants, by position
 
 
-@dataclass(frozen=True)
-class Side:
-    """One loyalty term's part of a box: γ in [a, b], with a coefficient of one sign."""
+def spans_of(each: Dynamic, ranges: Ranges, held: Floats) -> Spans:
+    return [ranges.get(at, (float(held[at]), float(held[at]))) for at in each.gammas]
 
-    a: float
-    b: float
-    sign: float
+
+def enclosed(
+    enclose: Callable[[bool, Floats], None], multiplier: Floats | None, upward: bool, out: Floats
+) -> None:
+    """A feature's rows from its term's. Where the multiplier is negative, the other bound is the one."""
+    enclose(upward, out)
+    if multiplier is not None:
+        if (negative := multiplier < 0).any():
+            enclose(not upward, other := np.empty_like(out))
+            np.copyto(out, other, where=negative)
+        out *= multiplier
 
 
 class Relaxation:
-    """Its parameters are those of the columns that aren't skipped, with each loyalty term's three in terms of
-    its corners."""
+    """Its parameters are those of the static columns that aren't skipped, and then each dynamic feature's mix
+    of its corners.
 
-    def __init__(self, design: Design, held: Floats, sides: list[Side]) -> None:
+    For twins that are `close`, δ1 x(γ1) + δ2 x(γ2) is written as c1 x(γ1) + c2 x[γ1, γ2], whose coefficients
+    stay finite as the two merge. The `signs` are then those of c1 and c2.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        held: Floats,
+        ranges: Ranges,
+        signs: Sequence[float],
+        close: tuple[Dynamic, Dynamic] | None = None,
+    ) -> None:
         """`held` is any θ: it supplies the parameters that aren't estimated."""
-        self.design, self.held, self.sides = design, held, sides
-        self.curved = np.ones_like(design.curved)
-        self.basis = np.eye(design.n_columns, design.n_columns - design.skipped, -design.skipped)
-        free = design.column_of[design.parameters.free[: design.n_linear]]
-        lower, upper = design.coefficients(held), design.coefficients(held)
-        lower[free], upper[free] = -np.inf, np.inf
-        self.blocks = [slice(at, at + 3) for at in design.column_of[[d.position for d in design.dynamic]]]
-        for each, side, block in zip(design.dynamic, sides, self.blocks, strict=True):
-            h, own = side.b - side.a, slice(block.start - design.skipped, block.stop - design.skipped)
-            if design.parameters.free[each.position]:
-                self.basis[block, own] = side.sign * np.array([[1, 1, 1], [0, h, h / 2], [0, 0, -h * h / 2]])
-                lower[block], upper[block] = 0.0, np.inf
-            else:  # a fixed coefficient leaves t and t(t - h), each within its own range
-                self.basis[block, own] = held[each.position] * np.diag([1, h, -h * h / 4])
-                lower[block], upper[block] = (1.0, 0.0, 0.0), 1.0
-        self.lower, self.upper = lower[design.skipped :], upper[design.skipped :]
+        self.design, self.held, self.signs, self.close = design, held, signs, close
+        self.spans = [spans_of(each, ranges, held) for each in design.dynamic]
+        self.curved, static = np.ones_like(design.curved), design.first_dynamic - design.skipped
+        cones = [self._cone(*each) for each in zip(design.dynamic, self.spans, signs, strict=True)]
+        ends = np.cumsum([static, *(cone.shape[1] for cone in cones)]).tolist()
+        self.mixes = list(map(slice, ends, ends[1:]))
+        self.basis = np.zeros((design.n_columns, ends[-1]))
+        np.fill_diagonal(self.basis[design.skipped : design.first_dynamic], 1.0)
+        free = design.coefficients(design.parameters.free)[design.skipped : design.first_dynamic] > 0
+        self.lower, self.upper = np.zeros(ends[-1]), np.full(ends[-1], np.inf)
+        self.lower[:static] = np.where(free, -np.inf, self._static(held))
+        self.upper[:static] = np.where(free, np.inf, self._static(held))
+        for each, cone, mix in zip(design.dynamic, cones, self.mixes, strict=True):
+            self.basis[design.first_dynamic :][each.rows, mix] = cone
+            if not design.parameters.free[each.position]:
+                self.lower[mix], self.upper[mix] = (1.0, 0.0, 0.0), 1.0
+
+    def _static(self, theta: Floats) -> Floats:
+        return self.design.coefficients(theta)[self.design.skipped : self.design.first_dynamic]
+
+    def _hull(self) -> tuple[float, float]:
+        assert self.close
+        ends = [end for each in self.close for end in self.spans[self.design.dynamic.index(each)][0]]
+        return min(ends), max(ends)
+
+    def _cone(self, each: Dynamic, spans: Spans, sign: float) -> Floats:
+        if self.close and each is self.close[1]:
+            h = np.ptp(self._hull())  # x[γ1, γ2] = x[a, b] + (γ1 - a) x[b, a, γ1] - (b - γ2) x[b, γ1, γ2]
+            return sign * np.array([[1, 1, 1], [0, h, 0], [0, 0, -h]])
+        if self.design.parameters.free[each.position]:
+            return sign * each.term.corners(spans)
+        h = spans[0][1] - spans[0][0]  # a fixed coefficient leaves t and t(t - h), each within its own range
+        return self.held[each.position] * np.diag([1, h, -h * h / 4])
 
     def start_from(self, theta: Floats) -> Floats:
-        """The parameters that give θ's coefficients at the middle of the box."""
-        start = self.design.coefficients(theta)
-        for each, side, block in zip(self.design.dynamic, self.sides, self.blocks, strict=True):
-            size = max(0.0, side.sign * theta[each.position])
-            free = self.design.parameters.free[each.position]
-            start[block] = (size / 4, size / 4, size / 2) if free else (1.0, 0.5, 1.0)
-        return np.minimum(np.maximum(start[self.design.skipped :], self.lower), self.upper)
+        """The parameters that give θ's coefficients near the middle of the box."""
+        start, theta = np.zeros(len(self.lower)), theta.copy()
+        start[: self.mixes[0].start] = self._static(theta)
+        if self.close:
+            places = [each.position for each in self.close]
+            theta[places] = theta[places].sum(), 0.0
+        for each, sign, mix in zip(self.design.dynamic, self.signs, self.mixes, strict=True):
+            count = mix.stop - mix.start
+            shares = np.array([0.25, 0.25, 0.5]) if count == 3 else 1 / count
+            size = max(0.0, sign * theta[each.position])
+            start[mix] = size * shares if self.design.parameters.free[each.position] else (1.0, 0.5, 1.0)
+        return np.minimum(np.maximum(start, self.lower), self.upper)
 
     def nearest_theta(self, mix: Floats) -> Floats:
-        """The true model closest to a relaxed one."""
-        coef, theta = self.basis @ mix, self.held.copy()
-        theta[: self.design.n_linear] = coef[self.design.column_of]
-        for each, side, block in zip(self.design.dynamic, self.sides, self.blocks, strict=True):
-            delta, moved = coef[block][:2]
-            theta[each.gammas[0]] = min(side.b, side.a + moved / delta) if delta else side.a
+        """A true model close to a relaxed one."""
+        design, coef, theta = self.design, self.basis @ mix, self.held.copy()
+        theta[: design.n_linear] = coef[design.column_of]
+        moved, sizes = np.zeros((2, len(theta)))
+        for each, spans in zip(design.dynamic, self.spans, strict=True):
+            own = coef[design.first_dynamic :][each.rows]
+            for k, (at, (low, high)) in enumerate(zip(each.gammas, spans, strict=True)):
+                place = low + own[each.term.rows.index((k,))] / own[0] if high > low and own[0] else low
+                moved[at] += (abs(own[0]) + 1e-300) * min(high, max(low, place))
+                sizes[at] += abs(own[0]) + 1e-300
+        theta[sizes > 0] = moved[sizes > 0] / sizes[sizes > 0]
+        if self.close:
+            short, long = self.close
+            theta[[short.gammas[0], long.gammas[0]]] = self._hull()
+            theta[long.position] /= np.ptp(self._hull())
+            theta[short.position] -= theta[long.position]
         return theta
 
+    def bound_at(self, point: Point) -> float:
+        """Infinity if the point gives none."""
+        endless = np.isinf(self.upper)
+        free = endless & np.isinf(self.lower)
+        bound = dual_bound(point)
+        return (
+            bound
+            if bound < np.inf and well_posed(point.evaluation.hessian, free, endless & ~free)
+            else np.inf
+        )
+
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
-        columns = np.empty((self.design.n_dynamic, *chunk.alternative.shape))
-        for each, side, (prepared, _) in zip(self.design.dynamic, self.sides, chunk.prepared, strict=True):
-            assert isinstance(each.term, Loyalty)
-            gammas = [float(self.held[at]) for at in each.gammas]
-            smoother = each.term.started(prepared, gammas).centred()  # smaller numbers have tighter bounds
-            # t(t - h) is never positive, so a positive δ is flattered by the lower bound.
-            smoother.run(side.a, side.b, columns[each.rows], side.sign < 0)
-        return linear_logit(chunk, columns, self.basis @ theta, self.curved, self.design.skipped)
+        design = self.design
+        columns = np.empty((design.n_dynamic, *chunk.alternative.shape))
+        for each, spans, sign, (prepared, multiplier) in zip(
+            design.dynamic, self.spans, self.signs, chunk.prepared, strict=True
+        ):
+            if self.close and each is self.close[1]:
+                _differences(each, prepared, [self._hull(), *spans[1:]], sign > 0, columns[each.rows])
+            else:
+                enclosed(
+                    partial(each.term.enclose, prepared, spans), multiplier, sign > 0, columns[each.rows]
+                )
+        return linear_logit(chunk, columns, self.basis @ theta, self.curved, design.skipped)
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
-        evaluation = by_theta(total, self.basis)
-        if not self.design.prior:
-            return evaluation
         # Its parameters have a place for the base's constant, which θ hasn't.
-        return penalised(self.design, theta, evaluation, self.design.with_constant)
+        return penalised(self.design, theta, by_theta(total, self.basis), self.design.with_constant)
+
+
+def _differences(each: Dynamic, prepared: Filter, spans: Spans, upward: bool, out: Floats) -> None:
+    """x[a, b], and then x[b, γ, γ'] as it flatters a positive and a negative coefficient."""
+    assert isinstance(each.term, Loyalty)
+    each.term.enclose(prepared, spans, not upward, out, spans[0][1])
+    slope, raised = out[1].copy(), out[2].copy()
+    each.term.enclose(prepared, spans, upward, out, spans[0][1])
+    out[0], out[1] = slope, raised

@@ -19,6 +19,7 @@ from brandchoice.estimation.maxima import Maximum, Summit
 from brandchoice.estimation.saved import version1
 from brandchoice.estimation.saved import version2 as latest
 from brandchoice.estimation.specification import Specification
+from brandchoice.estimation.uncertainty import delta_method
 from brandchoice.files import PathLike, atomic_output
 from brandchoice.models.latent_class import LatentClass
 from brandchoice.models.likelihood import Likelihood
@@ -80,9 +81,8 @@ def maximum_record(maximum: Maximum) -> dict[str, Any]:
     intervals = {
         name: (low, high if high < math.inf else None) for name, (low, high) in maximum.intervals.items()
     }
-    return {name: getattr(maximum, name) for name in latest.Maximum.__struct_fields__} | {
-        "intervals": intervals
-    }
+    plain = {name: getattr(maximum, name) for name in version1.Maximum.__struct_fields__}
+    return plain | {"intervals": intervals, "overlaps": True}
 
 
 def _plain(value: Any) -> Any:
@@ -152,6 +152,12 @@ def saved_maximum(likelihood: Likelihood, saved: latest.Maximum) -> Maximum:
         raise BrandChoiceError("its estimates don't belong to its model")
     if (theta < parameters.lower).any() or (theta > parameters.upper).any():
         raise BrandChoiceError("one of its estimates is out of range")
+    if not saved.overlaps and any(each.term.repeats for each in likelihood.design.dynamic):
+        _, theta, vcov = delta_method(
+            lambda old: dict(zip(parameters.names, likelihood.design.from_plain(old), strict=True)),
+            theta,
+            vcov,
+        )
     intervals = {
         name: (low, math.inf if high is None else high) for name, (low, high) in saved.intervals.items()
     }

@@ -26,6 +26,7 @@ MODELS = {"Nested": version1.Nested, "LatentClass": LatentClass, "Mixed": Mixed}
 
 class Maximum(version1.Maximum):
     intervals: dict[str, tuple[Number, Number | None]]  # None for no upper end
+    overlaps: bool = False  # θ is that of the design with overlaps
 
 
 class Roles(version1.Roles):
@@ -37,6 +38,7 @@ class Roles(version1.Roles):
 class Summary(version1.Summary):
     roles: Roles
     mean_weight: Annotated[float, Meta(ge=1e-250, le=1e250)]
+    complete_to: Annotated[float, Meta(ge=0, le=1e250)] | None = None
 
 
 class Footprint(Struct):

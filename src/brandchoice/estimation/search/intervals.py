@@ -1,5 +1,6 @@
 """Profile-likelihood intervals for smoothing constants, which hold at the ends and with several maxima."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 from brandchoice.estimation.optimiser import Job
@@ -11,10 +12,13 @@ DROP = 1.9207294103470620  # half the 95% point of χ² with one degree of freed
 Intervals = tuple[tuple[float, float], ...]
 
 
-def profile_interval(findings: Findings, profile: Profile, drop: float) -> Intervals:
-    """The values of the constant at which the profile is within `drop` of the best fit."""
+def profile_interval(
+    findings: Findings, profile: Profile, drop: float, turns: Iterable[tuple[float, float]] = ()
+) -> Intervals:
+    """The values of the constant at which the profile is within `drop` of the best fit. `turns` are places
+    and heights between which it is proved to run one way, and so to cross that level at most once."""
     axis, level = profile.axis, findings.best.value - drop
-    heights = {each.u: each.point.value for each in profile.sections}
+    heights = dict(turns) | {each.u: each.point.value for each in profile.sections}
     for peak in findings.peaks:
         u = axis.place(peak.point.theta[axis.position])
         heights[u] = max(peak.point.value, heights.get(u, peak.point.value))

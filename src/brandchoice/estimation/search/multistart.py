@@ -40,6 +40,9 @@ def pilot_fits(problem: Problem, start: Floats) -> tuple[Pilot, Point]:
         thetas.append(start.copy())
         for offset, axis in enumerate(axes):
             thetas[-1][axis.position] = axis.gamma(PLACES[k * (1 + offset) % len(PLACES)])
+        thetas[-1] = plain.likelihood.design.in_order(thetas[-1])
+        for short, _ in plain.twins:
+            thetas[-1][short.gammas[0]] *= 0.7
     points = plain.run(plain.climb(theta, parameters.smoothing, ROUGH) for theta in thetas)
     checks.check_finite(plain.likelihood.design, points[0])
     per_occasion = np.abs(np.diag(points[0].evaluation.hessian)) / problem.tally.weight

@@ -44,7 +44,8 @@ class Findings:
         for peak in self.peaks:
             if self._same(point, peak.point):
                 peak.hits += hits
-                peak.point = max(peak.point, point, key=lambda each: (each.status == "converged", each.value))
+                edge = 1e-4 * self.problem.tally.mean_weight  # for an end that has converged
+                peak.point = max(peak.point, point, key=lambda p: p.value + edge * (p.status == "converged"))
                 break
         else:
             self.peaks.append(Peak(point, hits))
@@ -83,6 +84,9 @@ class Findings:
                 return False
 
             point = yield from self.problem.climb(starts[k], also=joins)
+            if self.problem.twins:
+                ordered = self.problem.likelihood.design.in_order(point.theta)
+                point = (yield from self.problem.climb(ordered)) if (ordered != point.theta).any() else point
             if (
                 point.status == "stalled"
             ):  # on a kink in a smoothing constant, where the rest can still improve
@@ -130,10 +134,12 @@ def _grid_starts(problem: Problem, axes: list[Axis], start: Floats) -> list[Floa
     """Fits on a coarse grid over all constants: those that beat their neighbours, and the top few."""
     held = [axis.position for axis in axes]
     side = int(GRID_POINTS ** (1 / len(axes)) + 1e-9)
-    if side >= 2:
+    if side >= 2 + len(problem.twins):
         places = (np.array(list(product(range(side), repeat=len(axes)))) + 0.3) / (side - 0.4)
     else:
         places = np.random.default_rng(0).random((GRID_POINTS, len(axes)))
+    for short, long in problem.twins:
+        places = places[places[:, held.index(short.gammas[0])] < places[:, held.index(long.gammas[0])]]
 
     def fit_at(place: Floats, origin: Floats) -> Job[Point]:
         theta = origin
@@ -147,7 +153,8 @@ def _grid_starts(problem: Problem, axes: list[Axis], start: Floats) -> list[Floa
         )
 
     problem.progress.show("Searching for maxima")
-    centre = problem.solve(fit_at(np.full(len(axes), 0.5), start))
+    middle = places[len(places) // 2] if problem.twins else np.full(len(axes), 0.5)
+    centre = problem.solve(fit_at(middle, start))
     points = problem.run(
         fit_at(place, centre.theta if centre.status == "converged" else start) for place in places
     )

@@ -19,7 +19,8 @@ _T = np.linspace(0.0, 1.0, 33)
 # Row d of `_QUINTIC @ (f, f', f'' at 0, then at 1)` is the interpolant's d-th derivative at each of _T.
 _powers = [np.polynomial.Polynomial.basis(degree) for degree in range(6)]
 _terms = np.array([[power.deriv(order)(_T) for power in _powers] for order in range(3)]).transpose(0, 2, 1)
-_QUINTIC = _terms @ np.linalg.inv(np.vstack([_terms[:, 0], _terms[:, -1]]))
+_COEFFICIENTS = np.linalg.inv(np.vstack([_terms[:, 0], _terms[:, -1]]))
+_QUINTIC = _terms @ _COEFFICIENTS
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Axis:
 
     def unit(self, feature: Dynamic, gamma: float) -> float:
         """The feature's unit as histories of a limited length feel it, which is never 0."""
-        return feature.term.unit(gamma - self.margin)
+        return 1 + self.margin - gamma if feature.term.counting else 1.0
 
     @property
     def length(self) -> float:
@@ -82,8 +83,11 @@ class Section:
 def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[int]) -> Job[Section]:
     theta, at = start.copy(), axis.position
     theta[at] = axis.gamma(u)
-    point = yield from problem.climb(theta, [at, *held], ROUGH)
-    parameters = problem.likelihood.parameters
+    return _section_at(problem, axis, u, (yield from problem.climb(theta, [at, *held], ROUGH)), held)
+
+
+def _section_at(problem: Problem, axis: Axis, u: float, point: Point, held: list[int]) -> Section:
+    parameters, theta, at = problem.likelihood.parameters, point.theta, axis.position
     hessian = point.evaluation.hessian
     room = np.where(parameters.free_except([at, *held]) & ~parameters.on_bound(point.theta), np.inf, 0.0)
     tangent = np.empty(len(theta))
@@ -96,12 +100,14 @@ def section(problem: Problem, axis: Axis, u: float, start: Floats, held: list[in
     return Section(u, point, slope, curvature, tangent * speed, bool(regular))
 
 
+def _ends(left: Section, right: Section) -> Floats:
+    h = right.u - left.u
+    return np.array([x for s in (left, right) for x in (s.point.value, s.slope * h, s.curvature * h * h)])
+
+
 def _shape(left: Section, right: Section) -> Floats:
     """(3, len(_T)) the interpolant and two derivatives, on a scale where the gap has length 1."""
-    h = right.u - left.u
-    return _QUINTIC @ np.array(
-        [x for s in (left, right) for x in (s.point.value, s.slope * h, s.curvature * h * h)]
-    )
+    return _QUINTIC @ _ends(left, right)
 
 
 class Profile:
@@ -111,18 +117,38 @@ class Profile:
         # The first gaps are as wide as they may be, given that each will be halved at least once.
         count = max(4, math.ceil(axis.length / (2 * WIDEST_GAP)))
         places = np.linspace(0.0, 1.0, count + 1).tolist()
-        self._sample([places.pop(at) for at in (-1, count // 2, 0)])  # these give the rest good starts
-        self._sample(places)
+        self.sample([places.pop(at) for at in (-1, count // 2, 0)])  # these give the rest good starts
+        self.sample(places)
         gaps = list(pairwise(self.sections))
         while gaps and len(self.sections) + len(gaps) <= most_samples:
             problem.progress.show("Searching for maxima", 1 - len(gaps) / (len(self.sections) + 1))
-            middles = self._sample([(left.u + right.u) / 2 for left, right in gaps])
+            middles = self.sample([(left.u + right.u) / 2 for left, right in gaps])
             gaps = [g for (a, b), m in zip(gaps, middles, strict=True) for g in self._unsettled(a, m, b)]
 
-    def _sample(self, places: list[float]) -> list[Section]:
+    def sample(self, places: list[float]) -> list[Section]:
         found = self.problem.run(section(self.problem, self.axis, u, self.guess(u), []) for u in places)
-        self.sections = sorted(self.sections + found, key=lambda each: each.u)
+        self._add(found)
         return found
+
+    def add_top(self, point: Point) -> Section:
+        top = _section_at(
+            self.problem, self.axis, self.axis.place(point.theta[self.axis.position]), point, []
+        )
+        self._add([top])
+        return top
+
+    def _add(self, found: list[Section]) -> None:
+        self.sections = sorted(
+            {each.u: each for each in self.sections + found}.values(), key=lambda each: each.u
+        )
+
+    def height(self, u: float) -> float:
+        """Interpolated."""
+        after = min(bisect(self.sections, u, key=lambda each: each.u), len(self.sections) - 1)
+        left, right = self.sections[after - 1 : after + 1]
+        ends, t = _ends(left, right), (u - left.u) / (right.u - left.u)
+        ends[::3] -= left.point.value
+        return left.point.value + float(t ** np.arange(6) @ _COEFFICIENTS @ ends)
 
     def _unsettled(self, left: Section, middle: Section, right: Section) -> list[tuple[Section, Section]]:
         """The halves of a gap in which the interpolant's error could hide a stationary point."""
@@ -156,22 +182,25 @@ class Profile:
         return theta
 
     def peaks(self) -> list[Floats]:
-        """A start beside each maximum that the samples show, the ends included."""
+        """A start beside each maximum that the samples show."""
+        return [self.guess(u) for u in self.turns(1)]
+
+    def turns(self, sign: int) -> list[float]:
+        """Where the samples show a maximum or, for a `sign` of -1, a minimum. The ends are included."""
         first, last = self.sections[0], self.sections[-1]
-        places = [
-            end.u for end, outward in ((first, -1), (last, 1)) if end.regular and end.slope * outward >= 0
-        ]
+        ends = ((first, -sign), (last, sign))
+        places = [end.u for end, outward in ends if end.regular and end.slope * outward >= 0]
         for left, right in pairwise(self.sections):
             if left.regular and right.regular:
-                slope = _shape(left, right)[1]
+                slope = sign * _shape(left, right)[1]
                 for i in np.flatnonzero((slope[:-1] > 0) & (slope[1:] <= 0)):
                     t = _T[i] + _T[1] * slope[i] / (slope[i] - slope[i + 1])
                     places.append(left.u + t * (right.u - left.u))
-            elif left.regular and left.slope > 0:
+            elif left.regular and sign * left.slope > 0:
                 places.append(left.u)
-            elif right.regular and right.slope < 0:
+            elif right.regular and sign * right.slope < 0:
                 places.append(right.u)
-        return [self.guess(u) for u in places]
+        return places
 
     def curve(self) -> tuple[Floats, Floats]:
         """γ and the interpolated profile, dense enough to draw."""

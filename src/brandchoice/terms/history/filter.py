@@ -52,7 +52,7 @@ class Filter:
     amount: Floats
     span: Span
     anchor: Ints  # (H) where the warm-up ends
-    centre: Floats
+    centre: Floats  # (L) or (H, L)
     damping: float
     level: Ints
     chosen: Ints
@@ -81,37 +81,50 @@ class Filter:
             else None,
         )
 
-    def run(self, a: float, b: float, out: Floats, favoured: bool = True) -> None:
-        """Fills `out` for γ in [a, b]."""
-        self._smoothed(a, b, out, favoured, self.met)
+    @property
+    def n_levels(self) -> int:
+        return int(self.level_of[-1])
 
-    def _smoothed(self, a: float, b: float, out: Floats, favoured: bool, met: Met | None) -> Floats:
+    def run(self, a: float, b: float, out: Floats, favoured: bool = True, node: float | None = None) -> None:
+        """Fills `out` for γ in [a, b]. With a `node` c, the rows are x(a), x[a, c] and x[c, γ, γ']."""
+        self._smoothed(a, b, out, favoured, self.met, node)
+
+    def _smoothed(
+        self, a: float, b: float, out: Floats, favoured: bool, met: Met | None, node: float | None = None
+    ) -> Floats:
         """The state (H, 4, levels) after the last purchase."""
         own = met.of_each if met else np.asarray
         centre, initial, slope = np.atleast_2d(own(self.centre)), own(self.initial), own(self.initial_slope)
-        counts, bought, level = met[1:] if met else (np.array([len(self.centre)]), self.bought, self.level)
+        counts, bought, level = (
+            met[1:] if met else (np.full(len(centre), self.n_levels), self.bought, self.level)
+        )
         state = np.zeros((len(self.anchor), 4, centre.shape[1] + 1))
         state[:, 0, :-1], state[:, 1, :-1] = initial + a * slope, slope
         smooth_choices(
-            bought, self.amount, *self.span, centre, counts, a, b, self.damping,
-            level, self.chosen, favoured, state, out,
+            bought, self.amount, *self.span, np.ascontiguousarray(centre), counts, a, b,
+            b if node is None else node, node is not None, self.damping, level, self.chosen, favoured, state, out,
         )  # fmt: skip
         return state[:, :, :-1]
 
-    def after_warmup(self, initial: Floats) -> Filter:
+    def fading(self, initial: Floats | float) -> Filter:
+        """What is left of a start at the end of the warm-up, with no purchases fed in."""
+        return replace(self.after_warmup(initial), amount=np.zeros_like(self.amount))
+
+    def after_warmup(self, initial: Floats | float) -> Filter:
         """The same filter, started from `initial` where each household's warm-up ends."""
         return replace(self, span=self.span._replace(begin=self.anchor), initial=initial, initial_slope=0.0)
 
-    def state_at(self, end: Ints, gamma: float) -> Floats:
-        """(H, 4, L) the state where each household reaches the position `end`, with its derivatives."""
+    def state_at(self, end: Ints, gamma: float, up_to: float | None = None) -> Floats:
+        """(H, 4, L) the state where each household reaches the position `end`, with its derivatives, or
+        else with its divided differences for γ `up_to` another value."""
         unwritten = replace(self, span=Span(self.span.begin, end, end), level=self.level[:, :0].copy())
-        return unwritten._smoothed(gamma, gamma, np.empty((3, *unwritten.level.shape)), True, None)
+        return unwritten._smoothed(gamma, up_to or gamma, np.empty((3, *unwritten.level.shape)), True, None)
 
     def centred(self) -> Filter:
         """The same filter less what all levels have in common, which cancels out of every choice."""
-        if self.level_of[:-1].max() == len(self.centre):  # an alternative without a level isn't shifted
+        if self.level_of[:-1].max() == self.n_levels:  # an alternative without a level isn't shifted
             return self
-        shift = (1 - self.centre.sum()) / len(self.centre)
+        shift = (1 - self.centre.sum(axis=-1, keepdims=True)) / self.n_levels
         return replace(self, centre=self.centre + shift, initial=self.initial - shift * self.damping)
 
     def delayed(self, lag: int) -> Filter:
@@ -124,7 +137,7 @@ class Filter:
 
     def shares(self, begin: Ints, end: Ints) -> Floats:
         """(H, L) each household's shares of its purchases begin:end, and equal shares if it has none."""
-        shape = (len(begin), len(self.centre) + 1)
+        shape = (len(begin), self.n_levels + 1)
         cells = np.repeat(np.arange(len(begin)), end - begin) * shape[1] + self.bought[ranges(begin, end)]
         counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)[:, :-1].astype(np.float64)
         counts[counts.sum(axis=1) == 0] = 1.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -65,10 +66,10 @@ class Lag(HistoryTerm):
         prepared.run(0.0, 0.0, out)
 
 
-def free_lags(terms: Iterable[HistoryTerm]) -> int:
-    """How many of the latest choices, in an unbroken run, these terms give a weight of their own."""
-    lags = {term.lag for term in terms if isinstance(term, Lag) and not term.only_if}
-    return next(count for count in range(len(lags) + 1) if count + 1 not in lags)
+def unbroken_lags(terms: Iterable[HistoryTerm]) -> tuple[str, ...]:
+    """The labels of those that weight the last choice, the one before, and so on without a gap."""
+    labels = {term.lag: term.label for term in terms if isinstance(term, Lag) and not term.only_if}
+    return tuple(labels[lag] for lag in takewhile(labels.__contains__, count(1)))
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,17 @@ class InitialShare(HistoryTerm):
         return Echo(np.arange(shelves.n_alternatives + 1), NOTHING, window=self._window)
 
 
+def covering_shares(terms: Iterable[HistoryTerm], first_only: bool) -> tuple[str, ...]:
+    """The labels of those that add up to the warm-up's shares on every modelled purchase, if any do."""
+    labels, due = list[str](), 1
+    for term in (each for each in terms if isinstance(each, InitialShare) and each.first_only == first_only):
+        if (term.at or 1) == due:
+            labels, due = [*labels, term.label], due + 1
+            if term.at is None or term.onward:
+                return tuple(labels)
+    return ()
+
+
 def _count(call: Node, argument: Node) -> int:
     if argument.kind != "number" or float(argument.value) not in range(1, MAX_LAGS + 1):
         raise BrandChoiceError(f"`{call.source}` needs a whole number from 1 to {MAX_LAGS}.")
@@ -137,16 +149,16 @@ def _last(call: Node) -> list[Lag]:
 
 
 def _lags(call: Node) -> list[Lag]:
-    count = _count(call, bind_arguments(call, "count", required=1)["count"])
-    return [Lag(f"lags[{lag}]", lag, alone=False) for lag in range(1, count + 1)]
+    size = _count(call, bind_arguments(call, "count", required=1)["count"])
+    return [Lag(f"lags[{lag}]", lag, alone=False) for lag in range(1, size + 1)]
 
 
 def _initial_share(call: Node) -> list[InitialShare]:
     given = bind_arguments(call, "count")
     if not given:
         return [InitialShare()]
-    count = _count(call, given["count"])
-    return [InitialShare(at, onward=at == count) for at in range(1, count + 1)]
+    size = _count(call, given["count"])
+    return [InitialShare(at, onward=at == size) for at in range(1, size + 1)]
 
 
 def _first(call: Node) -> list[InitialShare]:

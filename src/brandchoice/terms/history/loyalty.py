@@ -12,7 +12,17 @@ from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.formula.syntax import Node, bind_arguments, calls_to, parse, word
 from brandchoice.terms.grid import Ahead, Grid
 from brandchoice.terms.history.filter import Filter, level_codes
-from brandchoice.terms.history.term import ONE_CONSTANT, Calls, Context, Echo, HistoryTerm, Rows, Smoothing
+from brandchoice.terms.history.lags import covering_shares, unbroken_lags
+from brandchoice.terms.history.term import (
+    ONE_CONSTANT,
+    Calls,
+    Context,
+    Echo,
+    HistoryTerm,
+    Rows,
+    Smoothing,
+    Spans,
+)
 from brandchoice.terms.survey import first_values
 
 STARTS = ("uniform", "market", "first", "share", "last")
@@ -37,8 +47,10 @@ class Loyalty(HistoryTerm):
     level_of: Ints = field(default_factory=lambda: np.zeros(1, np.int64), compare=False)
     common_start: Floats | None = field(default=None, compare=False)
     counting: bool = field(default=False, compare=False)
+    repeats: tuple[str, ...] = field(default=(), compare=False)
+    lag: int = field(default=1, compare=False)
 
-    feeds_back = True
+    feeds_back = encloses = True
 
     @property
     def label(self) -> str:
@@ -65,8 +77,29 @@ class Loyalty(HistoryTerm):
         return self.start in STARTS[1:] or self.gamma_pre is not None
 
     def unit(self, gamma: Any) -> Any:
-        """A term that is `counting` is divided by 1 - γ, so its coefficient is δ = β(1 - γ)."""
-        return 1.0 - gamma if self.counting else 1.0
+        """A term that is `counting` is divided by 1 - γ, and by γ for each lag that it `repeats`."""
+        return (1.0 - gamma) * gamma ** (self.lag - 1) if self.counting else 1.0
+
+    def overlap(self, gamma: Any) -> tuple[Any, list[Any]]:
+        if self.lag > 1:
+            return gamma ** (self.lag - 1), [gamma**k for k in range(self.lag - 1)]
+        return 1.0 - gamma, [1.0] * len(self.repeats)
+
+    @property
+    def per_brand(self) -> bool:
+        return bool((self.level_of == np.arange(len(self.level_of))).all())
+
+    def is_twin_of(self, other: HistoryTerm) -> bool:
+        return (
+            isinstance(other, Loyalty)
+            and np.array_equal(self.level_of, other.level_of)
+            and self._form == other._form
+        )
+
+    @property
+    def _form(self) -> tuple[object, ...]:
+        pre = self.gamma_pre and (self.gamma_pre.value if self.gamma_pre.mode == "fixed" else self.label)
+        return self.start, pre, self.counting, self.repeats, self.gamma.mode
 
     @property
     def absorbed(self) -> Floats | None:
@@ -113,7 +146,17 @@ class Loyalty(HistoryTerm):
         # the constants take it up, the model in δ = β(1 - γ) is the same one, and is smooth at γ = 1.
         cancels = common is not None and (np.ptp(common) == 0 or context.absorbing_constants)
         counting = bool(cancels and context.free_coefficient and self.gamma_pre is None)
-        return replace(bound, common_start=common, counting=counting)
+        bound = replace(bound, common_start=common, counting=counting)
+        return bound._beside(context.beside) if bound.per_brand and self.gamma_pre is None else bound
+
+    def _beside(self, others: Sequence[HistoryTerm]) -> Loyalty:
+        """Near an end of γ's range loyalty may all but repeat other terms, so that β runs away along a ridge.
+        With that part left to them, the model is the same one, and is smooth at that end."""
+        if self.start == "uniform" and (lags := unbroken_lags(others)):
+            return replace(self, repeats=lags, lag=len(lags) + 1)
+        if self.start in ("share", "first") and (shares := covering_shares(others, self.start == "first")):
+            return replace(self, repeats=shares, counting=True)
+        return self
 
     def _by_level(self, values: Floats) -> Floats:
         """From (H, J) start values, where the alternatives of a level repeat its value, to (H, L)."""
@@ -129,20 +172,24 @@ class Loyalty(HistoryTerm):
     def prepare(self, grid: Grid) -> Filter:
         plain = Filter.of(grid, self.level_of)
         begin, first = grid.span.begin, grid.anchor
-        if self.counting:
-            return replace(plain, damping=0.0, centre=self._centre)
+        if self.common_start is not None and self.counting:
+            counts = replace(plain, damping=0.0, centre=self._centre)
+            return counts.delayed(self.lag) if self.lag > 1 else counts
         if self.common_start is not None:
             return replace(plain, initial=self.common_start)
         if self.start == "share":
-            return plain.after_warmup(plain.shares(begin, first))
+            own = plain.after_warmup(shares := plain.shares(begin, first))
+            return replace(own, initial=0.0, centre=shares, damping=0.0) if self.counting else own
         if self.start == "last":
             return plain.after_warmup(plain.shares(np.maximum(begin, first - 1), first))
         if self.start == "first":
             second = np.minimum(begin + 1, first)
             bought = plain.shares(begin, second)
             others = (1 - bought) / (bought.shape[1] - 1)
-            span = grid.span._replace(begin=second)
-            return replace(plain, span=span, initial=others, initial_slope=bought - others)
+            own = replace(plain, span=grid.span._replace(begin=second))
+            if self.counting:
+                return replace(own, initial=others - bought, centre=bought, damping=0.0)
+            return replace(own, initial=others, initial_slope=bought - others)
         return replace(plain, initial=self._by_level(first_values(grid, self.start)))
 
     def started(self, prepared: Filter, gammas: Sequence[float]) -> Filter:
@@ -155,7 +202,10 @@ class Loyalty(HistoryTerm):
         return self.started(prepared, gammas).state_at(prepared.span.first, gammas[0])[:, 0]
 
     def echo(self, shelves: Ahead) -> Echo:
-        return Echo(self.level_of, centre=self._centre, damping=0.0 if self.counting else 1.0)
+        own_start = self.repeats[0] if self.repeats and self.lag == 1 else None
+        return Echo(
+            self.level_of, centre=self._centre, centred_on=own_start, damping=float(not self.counting)
+        )
 
     def restarted(self, prepared: Filter, gamma: float, move: Callable[[Floats], Floats]) -> Filter:
         """The filter at this γ, with `move` of its start (H or 1, L) added to that start."""
@@ -172,8 +222,38 @@ class Loyalty(HistoryTerm):
         prepared.after_warmup(warmed[:, 0]).run(gamma, gamma, out)
         # Loyalty is linear in its start, so the start's derivatives just decay, with no purchases fed in.
         for order in range(1, len(out) // 3):
-            unfed = replace(prepared.after_warmup(warmed[:, order]), amount=np.zeros_like(prepared.amount))
-            unfed.run(gamma, gamma, out[3 * order :])
+            prepared.fading(warmed[:, order]).run(gamma, gamma, out[3 * order :])
+
+    def enclose(
+        self, prepared: Filter, spans: Spans, upward: bool, out: Floats, node: float | None = None
+    ) -> None:
+        """A `node` is as in `Filter.run`."""
+        # Smaller numbers have tighter bounds. The third row's coefficient is never positive.
+        self.started(prepared, [low for low, _ in spans]).centred().run(*spans[0], out, not upward, node)
+        if len(out) > 3:
+            _enclose_warmup(prepared, spans, upward, out[3:])
+
+    def corners(self, spans: Spans) -> Floats:
+        own = super().corners(spans)
+        if len(self.rows) == 3:
+            return own
+        _, linear, square = super().corners(spans[1:])
+        parts = [np.tile(own, 3), np.kron(linear, own), np.kron(square, np.outer([1, 0, 0], np.ones(3)))]
+        return np.unique(np.vstack(parts), axis=1)
+
+
+def _enclose_warmup(prepared: Filter, spans: Spans, upward: bool, out: Floats) -> None:
+    """The start is W0 + s W1 + s(s - k) W2 in the warm-up's constant. These are the rows of what is left of
+    W1, and then one row that bounds what is left of W2."""
+    _, slope, low, high = prepared.state_at(prepared.anchor, *spans[1]).swapaxes(0, 1)
+    prepared.fading(slope).run(*spans[0], out, not upward)
+    ends = np.empty((2, 2, *out[3:].shape))
+    for rows, start in zip(ends, (low, high), strict=True):
+        for row, gamma in zip(rows, spans[0], strict=True):
+            prepared.fading(start).run(gamma, gamma, row)
+    least, most = ends[0, :, 0].min(axis=0), ends[1, :, 0].max(axis=0)
+    chosen = np.arange(len(least))[:, None] == prepared.chosen
+    out[3], out[4:] = np.where(chosen == upward, least, most), 0.0
 
 
 def _label(attribute: str | None) -> str:

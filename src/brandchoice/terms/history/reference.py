@@ -11,7 +11,7 @@ from brandchoice.kernels.habits import PRICES
 from brandchoice.kernels.smoothing import reference_gaps
 from brandchoice.terms.formula.syntax import Node, bind_arguments, word
 from brandchoice.terms.grid import Ahead, Grid
-from brandchoice.terms.history.term import Calls, Echo, HistoryTerm, Smoothing
+from brandchoice.terms.history.term import Calls, Echo, HistoryTerm, Smoothing, Spans
 from brandchoice.terms.span import Span
 
 
@@ -19,6 +19,7 @@ class Prices(NamedTuple):
     remembered: Floats  # (W, m)
     faced: Floats  # (W, n)
     alternative: Ints  # (W, m)
+    chosen: Ints  # (n)
     span: Span
     n_alternatives: int
 
@@ -31,7 +32,7 @@ class ReferenceGap(HistoryTerm):
     column: str
     gamma: Smoothing
 
-    kinked = True
+    kinked = encloses = True
 
     @property
     def label(self) -> str:
@@ -47,20 +48,13 @@ class ReferenceGap(HistoryTerm):
 
     def prepare(self, grid: Grid) -> Prices:
         remembered, faced = (np.array(f(self.column), order="C") for f in (grid.numbers, grid.current))
-        return Prices(remembered, faced, grid.alternative, grid.span, grid.n_alternatives)
-
-    def _run(self, prices: Prices, gamma: float, out: Floats) -> Floats:
-        references = np.full((len(prices.span.begin), prices.n_alternatives, 3), np.nan)
-        reference_gaps(
-            prices.remembered,
-            prices.faced,
-            prices.alternative,
-            *prices.span,
-            gamma,
-            self._sign,
-            references,
-            out,
+        return Prices(
+            remembered, faced, grid.alternative, grid.modelled(grid.chosen), grid.span, grid.n_alternatives
         )
+
+    def _run(self, prices: Prices, a: float, b: float, out: Floats, upward: bool = True) -> Floats:
+        references = np.full((len(prices.span.begin), prices.n_alternatives, 4), np.nan)
+        reference_gaps(*prices[:4], *prices.span, a, b, self._sign, upward, references, out)
         return references[:, :, 0]
 
     @property
@@ -68,11 +62,14 @@ class ReferenceGap(HistoryTerm):
         return 1.0 if self.side == "gain" else -1.0
 
     def fill(self, prepared: Prices, gammas: Sequence[float], out: Floats) -> None:
-        self._run(prepared, gammas[0], out)
+        self._run(prepared, gammas[0], gammas[0], out)
+
+    def enclose(self, prepared: Prices, spans: Spans, upward: bool, out: Floats) -> None:
+        self._run(prepared, *spans[0], out, upward)
 
     def recall(self, prepared: Prices, gammas: Sequence[float]) -> Floats:
         past = prepared._replace(span=prepared.span._replace(end=prepared.span.first))
-        return self._run(past, gammas[0], np.empty((3, len(past.faced), 0)))
+        return self._run(past, gammas[0], gammas[0], np.empty((3, len(past.faced), 0)))
 
     def echo(self, shelves: Ahead) -> Echo:
         return Echo(

@@ -18,6 +18,7 @@ from brandchoice.terms.survey import Survey
 # What each row written by `fill` holds: the Taylor coefficient of these smoothing constants, or nothing.
 Rows = tuple[tuple[int, ...] | None, ...]
 ONE_CONSTANT: Rows = ((), (0,), (0, 0))
+Spans = Sequence[tuple[float, float]]  # the range of each of a term's smoothing constants
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Context:
     free_coefficient: bool  # its coefficient is estimated
     absorbing_constants: bool  # the brand constants can take up a shift that is common to all households
     brand_multiplier: str | None  # a column that it is multiplied by and that differs between brands
+    beside: tuple[HistoryTerm, ...]  # others with a free coefficient, which may take over a part of it
 
 
 class HistoryTerm(ABC):
@@ -74,6 +76,9 @@ class HistoryTerm(ABC):
     remembers = True  # whether it has a state. If not, it depends on the occasion alone
     lag = 1  # how many purchases later a choice first counts in it
     kinked = False  # whether it lacks a derivative at some values of its smoothing constant
+    encloses = False  # whether it has `enclose`
+    counting = False  # whether its coefficient in θ is δ = β(1 - γ), or a multiple of that
+    repeats: tuple[str, ...] = ()  # the terms that have taken over a part of it
 
     @property
     def rows(self) -> Rows:
@@ -114,6 +119,15 @@ class HistoryTerm(ABC):
         """The coefficient in θ for each unit of the one that is reported."""
         return 1.0
 
+    def is_twin_of(self, other: HistoryTerm) -> bool:
+        """Whether the two have the same column wherever they have the same γ."""
+        return False
+
+    def overlap(self, gamma: Any) -> tuple[Any, list[Any]]:
+        """For a term that `repeats` others, (r, w): its plain column is r times its own, plus w[k] times that
+        of the k-th of them."""
+        raise NotImplementedError
+
     @property
     def absorbed(self) -> Floats | None:
         """(J) what is left out of the column, for the brand constants to take up."""
@@ -139,6 +153,17 @@ class HistoryTerm(ABC):
     @abstractmethod
     def fill(self, prepared: Any, gammas: Sequence[float], out: Floats) -> None:
         """Writes `rows` to out (len(rows), W, n)."""
+
+    def enclose(self, prepared: Any, spans: Spans, upward: bool, out: Floats) -> None:
+        """Writes rows such that, anywhere in the spans, some mix of `corners` gives a column that favours each
+        choice at least as much as the true one does; or, if not `upward`, at most as much."""
+        raise NotImplementedError
+
+    def corners(self, spans: Spans) -> Floats:
+        """(rows, corners). The arc (1, t, t(t - h)) lies in the triangle of its ends and of the point where its
+        end tangents meet."""
+        h = spans[0][1] - spans[0][0]
+        return np.array([[1, 1, 1], [0, h, h / 2], [0, 0, -h * h / 2]])
 
     def unseen_end(self, grid: Grid) -> Ints:
         """(H) where a term that `remembers_unseen` stops reaching back before the data."""
@@ -174,6 +199,7 @@ class Echo:
     level_of: Ints  # (J + 1) then the number of levels
     source: int = CHOICES
     centre: Floats | float = 0.0
+    centred_on: str | None = None  # the label of a term whose state adds to that
     damping: float = 1.0
     gate: Floats | float = 1.0  # (W, n) how much a purchase of each slot feeds in; or the prices that do
     timed: bool = False
