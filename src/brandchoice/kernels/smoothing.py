@@ -7,8 +7,8 @@ Over an interval [a, b] of γ, Newton's interpolation formula is exact:
 
 The divided differences obey recursions of the same shape as x, and `advance` carries the first two
 with a lower and an upper bound on the third. At a = b they are x, dx/dγ and half of d²x/dγ², so the
-fit and the proof share one loop. With another node c in place of b, `deepen` bounds x[c, γ, γ'] for any
-two values in [a, b].
+fit and the proof share one loop. `deepen` bounds x[b, γ, γ'] for any two values in [a, b], and `aim` does for
+the tangent x(γ) + s(γ) x'(γ) what `advance` does for x.
 """
 
 import numpy as np
@@ -18,7 +18,10 @@ from brandchoice.arrays import Floats, Ints
 from brandchoice.kernels.compiler import inlined, kernel
 from brandchoice.kernels.elementary import exp, log
 
+type Four = tuple[float, float, float, float]
+
 TILE = 40  # occasions
+PLAIN, DEEP, TANGENT = range(3)  # what `smooth_choices` writes
 
 
 @inlined
@@ -28,10 +31,10 @@ def step(x: float, u: float, gamma: float, damping: float) -> float:
 
 @inlined
 def advance(
-    x: float, slope: float, low: float, high: float, u: float, a: float, b: float, c: float, damping: float
-) -> tuple[float, float, float, float]:
+    x: float, slope: float, low: float, high: float, u: float, a: float, b: float, damping: float
+) -> Four:
     low, high = _decayed(low, high, a, b, slope, slope)
-    return step(x, u, a, damping), c * slope + (x - damping * u), low, high
+    return step(x, u, a, damping), b * slope + (x - damping * u), low, high
 
 
 @inlined
@@ -39,6 +42,18 @@ def deepen(
     slope: float, low: float, high: float, least: float, most: float, a: float, b: float
 ) -> tuple[float, float]:
     return _decayed(least, most, a, b, slope + (b - a) * min(low, 0.0), slope + (b - a) * max(high, 0.0))
+
+
+@inlined
+def aim(own: Four, of: Four, u: float, a: float, b: float, s: float, tilt: float, damping: float) -> Four:
+    """With a step of s + tilt (γ - a), the tangent moves as T' = γ T + step (x - damping u) + (1 - damping γ) u.
+    `of` holds x's four numbers."""
+    (value, rise, least, most), (x, slope, low, high), last = own, of, s + tilt * (b - a)
+    under = min(min(s * low, last * low), min(s * high, last * high))
+    over = max(max(s * low, last * low), max(s * high, last * high))
+    least, most = _decayed(least, most, a, b, under + rise + tilt * slope, over + rise + tilt * slope)
+    rise = b * rise + (value - damping * u) + last * slope + tilt * (x - damping * u)
+    return step(value, u, a, damping) + s * (x - damping * u), rise, least, most
 
 
 @inlined
@@ -57,8 +72,9 @@ def smooth_choices(
     counts: Ints,
     a: float,
     b: float,
-    c: float,
-    deep: bool,
+    form: int,
+    s: float,
+    tilt: float,
     damping: float,
     level: Ints,
     chosen: Ints,
@@ -75,14 +91,15 @@ def smooth_choices(
     state (H, 4, L): the four numbers of `advance` per level, at the start and, on return, at the end.
     out (3, W, n): the state before each written purchase, for the level (W, n) in each slot. The third
     is the upper bound for the chosen slot and the lower for the rest if `favoured`, else the reverse.
-    If `deep`, it is that of `deepen`.
+    Another `form` than PLAIN writes the bounds of `deepen`, or the numbers of `aim`.
     """
     slots = len(level)
     # Arrays of its own can't overlap the arguments, which lets the loop over levels be vectorised.
     width = state.shape[2]
     x, slope, low, high = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
-    least, most = np.empty(width), np.empty(width)
-    under, over = (least, most) if deep else (low, high)
+    value, rise, least, most = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
+    zeroth, once = (value, rise) if form == TANGENT else (x, slope)
+    under, over = (low, high) if form == PLAIN else (least, most)
     mine, theirs = (over, under) if favoured else (under, over)
     # Writing straight to `out` would thrash the cache wherever n is a multiple of a large power of 2.
     tile = np.empty((slots, 3, TILE))
@@ -91,19 +108,21 @@ def smooth_choices(
         own = uint64(h if len(counts) > 1 else 0)
         n_levels = counts[own]
         for k in range(width):
-            x[k], slope[k], low[k], high[k], least[k], most[k] = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            x[k], slope[k], low[k], high[k] = 0.0, 0.0, 0.0, 0.0
+            value[k], rise[k], least[k], most[k] = 0.0, 0.0, 0.0, 0.0
         for t in range(uint64(min(begin[h], first[h])), uint64(end[h]) + uint64(1)):
             if t == uint64(begin[h]):
                 for k in range(width):
                     x[k], slope[k] = state[h, 0, k], state[h, 1, k]
                     low[k], high[k] = state[h, 2, k], state[h, 3, k]
+                    value[k], rise[k] = x[k] + s * slope[k], (1.0 + tilt) * slope[k]
             if t == uint64(end[h]):
                 break
             if t >= uint64(first[h]):
                 i = written + lane
                 for j in range(slots):
                     at = level[j, i]
-                    tile[j, 0, lane], tile[j, 1, lane], tile[j, 2, lane] = x[at], slope[at], theirs[at]
+                    tile[j, 0, lane], tile[j, 1, lane], tile[j, 2, lane] = zeroth[at], once[at], theirs[at]
                 tile[chosen[i], 2, lane] = mine[level[chosen[i], i]]
                 lane += uint64(1)
                 if lane == uint64(TILE) or written + lane == uint64(len(chosen)):
@@ -113,13 +132,17 @@ def smooth_choices(
                                 out[row, j, written + r] = tile[j, row, r]
                     written, lane = written + lane, uint64(0)
             fed, size = bought[t], amount[t]
-            if deep:
+            if form == DEEP:
                 for k in range(n_levels):
                     least[k], most[k] = deepen(slope[k], low[k], high[k], least[k], most[k], a, b)
+            elif form == TANGENT:
+                for k in range(n_levels):
+                    u = (size if k == fed else 0.0) - centre[own, k]
+                    tangent, of = (value[k], rise[k], least[k], most[k]), (x[k], slope[k], low[k], high[k])
+                    value[k], rise[k], least[k], most[k] = aim(tangent, of, u, a, b, s, tilt, damping)
             for k in range(n_levels):
                 u = (size if k == fed else 0.0) - centre[own, k]
-                moved = advance(x[k], slope[k], low[k], high[k], u, a, b, c, damping)
-                x[k], slope[k], low[k], high[k] = moved
+                x[k], slope[k], low[k], high[k] = advance(x[k], slope[k], low[k], high[k], u, a, b, damping)
         for k in range(width):
             state[h, 0, k], state[h, 1, k], state[h, 2, k], state[h, 3, k] = x[k], slope[k], low[k], high[k]
 
@@ -165,7 +188,7 @@ def reference_gaps(
                             state[k, 3],
                         )
                     # Smoothing the gap, not R itself, keeps an unchanged price at a gap of exactly 0.
-                    moved = advance(gap, slope, low, high, 0.0, a, b, b, 1.0)
+                    moved = advance(gap, slope, low, high, 0.0, a, b, 1.0)
                     state[k, 0], state[k, 1], state[k, 2], state[k, 3] = (
                         price[j, t] + moved[0],
                         moved[1],

@@ -27,6 +27,7 @@ class Evaluation:
     spread: Floats  # the most that one unit of each coefficient moves a utility against its rivals'
     jacobian: Floats | None = None  # from a step in θ to those coefficients, where the two differ
     constants: int = 0  # how many of them, from the first, are brand constants
+    bend: Floats | None = None  # the part of the Hessian that comes from the utility's own curvature
 
     def __add__(self, other: Evaluation) -> Evaluation:
         return Evaluation(

@@ -74,7 +74,8 @@ def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
 def by_design(design: Design, theta: Floats, sums: Evaluation) -> Evaluation:
     evaluation = by_theta(sums, design.jacobian(theta))
     if design.dynamic:
-        evaluation.hessian += design.curvature(theta, sums.gradient)
+        evaluation.bend = design.curvature(theta, sums.gradient)
+        evaluation.hessian += evaluation.bend
     return evaluation
 
 

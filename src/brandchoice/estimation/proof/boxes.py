@@ -87,6 +87,7 @@ class Bounder:
             own = [k for k, each in enumerate(self.design.dynamic) if profile.axis.position in each.gammas]
             if all(guess[self.coefficients[k]] * box.signs[k] > 0 for k in own):
                 theta += guess - (self.centre if len(self.axes) > 1 else theta)
+        theta[self.gammas] = [sum(ends) / 2 for ends in self.ranges(box.spans).values()]
         return theta
 
     def _relaxations(self, box: Box) -> list[Relaxation]:

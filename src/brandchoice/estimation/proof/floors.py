@@ -4,7 +4,6 @@ Each takes the enclosure that is least kind to the choices. The likelihood is co
 its rows, so over a polygon of them it is least at a corner.
 """
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -15,47 +14,31 @@ from brandchoice.estimation.proof.relaxation import enclosed, spans_of
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.models.logit import choose, utility
 from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.history.filter import VALUES, Form
 from brandchoice.terms.history.loyalty import Loyalty
 from brandchoice.terms.history.term import Spans
 
-
-def profile_floor(likelihood: Likelihood, a: float, b: float, thetas: Sequence[Floats]) -> Job[float]:
-    """Of the profile. It is tight if `thetas` fit well at a, at b and half-way."""
-    [each], (first, last, middle) = likelihood.design.dynamic, thetas
-    sign, corners = (
-        np.copysign(1.0, middle[each.position]),
-        np.array([first, last, 2 * middle - (first + last) / 2]),
-    )
-    corners[:, each.position] = sign * np.maximum(sign * corners[:, each.position], 0.0)
-    return _least(likelihood, a, b, None, corners, each.term.corners([(a, b)]).T)
+_TO_CORNERS = np.array([[1, 0, 0], [0, 1, 0], [-0.5, -0.5, 2]])  # from the ends and the middle of an arc
 
 
-def tangent_floor(likelihood: Likelihood, a: float, b: float, theta: Floats) -> Job[float]:
-    """Of the fit with the loyalty column followed along its tangent from γ to θ's own constant c, which lies
-    outside the span. If that beats the profile at γ, the profile slopes up towards c.
-
-    The tangent is x(c) - (c - γ)² x[c, γ, γ].
-    """
-    c = float(theta[likelihood.design.dynamic[0].gammas[0]])
-    rows = np.array([[1.0, c - a, -((c - end) ** 2)] for end in (a, b)])
-    return _least(likelihood, a, b, c, np.array([theta, theta]), rows)
-
-
-def _least(
-    likelihood: Likelihood, a: float, b: float, node: float | None, thetas: Floats, rows: Floats
-) -> Job[float]:
-    design, [each] = likelihood.design, likelihood.design.dynamic
+def floor_of(likelihood: Likelihood, a: float, b: float, thetas: Floats, form: Form = VALUES) -> Job[float]:
+    """Of the profile or, in another `form`, of the best fit with that column in place of loyalty's. It is tight
+    if `thetas` fit well at a, at b and half-way."""
+    design, [each], h = likelihood.design, likelihood.design.dynamic, b - a
+    sign, thetas = np.copysign(1.0, thetas[2, each.position]), _TO_CORNERS @ thetas
+    sizes = np.maximum(sign * thetas[:, each.position], 0.0)
     coefs = np.array([design.coefficients(theta) for theta in thetas])
-    coefs[:, design.first_dynamic :] = thetas[:, [each.position]] * rows
-    spans, negative = spans_of(each, {each.gammas[0]: (a, b)}, thetas[0]), thetas[:, each.position].sum() < 0
+    coefs[:, design.first_dynamic :] = sign * sizes[:, None] * [[1, 0, 0], [1, h, 0], [1, h / 2, -h * h / 2]]
     assert isinstance(each.term, Loyalty)
-    values = yield partial(_values, each.term, spans, node, bool(negative), coefs)
-    return float(min(value - likelihood.penalty(theta) for value, theta in zip(values, thetas, strict=True)))
+    spans = spans_of(each, {each.gammas[0]: (a, b)}, thetas[0])
+    values = yield partial(_values, each.term, spans, form, bool(sign < 0), coefs)
+    values = values - [likelihood.penalty(theta) for theta in thetas]
+    # The arc stays this side of the points half-way from its ends to the third corner.
+    share = (sizes[:2] + 1e-300) / (sizes[:2] + sizes[2] + 2e-300)
+    return float(np.minimum(values[:2], values[:2] + share * (values[2] - values[:2])).min())
 
 
-def _values(
-    term: Loyalty, spans: Spans, node: float | None, upward: bool, coefs: Floats, chunk: Chunk
-) -> Floats:
+def _values(term: Loyalty, spans: Spans, form: Form, upward: bool, coefs: Floats, chunk: Chunk) -> Floats:
     [(prepared, multiplier)], columns = chunk.prepared, np.empty((3, *chunk.alternative.shape))
-    enclosed(partial(term.enclose, prepared, spans, node=node), multiplier, upward, columns)
+    enclosed(partial(term.enclose, prepared, spans, form=form), multiplier, upward, columns)
     return np.array([chunk.weight @ choose(chunk, utility(chunk, columns, coef))[1] for coef in coefs])

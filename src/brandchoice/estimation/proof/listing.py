@@ -10,17 +10,16 @@ from itertools import pairwise
 
 import numpy as np
 
+from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import Job
 from brandchoice.estimation.proof.boxes import FIRST_WIDTH, Bounder, Box
-from brandchoice.estimation.proof.floors import profile_floor, tangent_floor
+from brandchoice.estimation.proof.floors import floor_of
 from brandchoice.estimation.proof.outline import Stretch, prominences
-from brandchoice.estimation.search.profile import Section
+from brandchoice.estimation.proof.sketch import MOST_STRETCHES, Sketch
+from brandchoice.kernels.smoothing import TANGENT
+from brandchoice.terms.history.filter import Form
 
-MOST_STRETCHES = 1_000
-STRIDE = (
-    0.15  # at a distance d from a turn, a stretch can be about (STRIDE d²)^(1/3) wide, in log(1 - γ + 1/T)
-)
-WIDEST = 0.7  # likewise
+LONGEST_STEP = 3.0  # along a tangent, in widths of the stretch
 FEWEST_FAILURES, MOST_FAILURES = (
     2,
     24,
@@ -54,7 +53,8 @@ class Lister:
         self.noise = self.tolerance / 50
         # The profile is never below the fit without the term.
         self.least = min(rest.value for rest in bounder.rests.values()) if len(self.signs) > 1 else -np.inf
-        self.turns: list[float] = []
+        self.turns = self._find_turns()
+        self.sketch = Sketch(self.profile)
 
     @property
     def listed(self) -> list[float]:
@@ -63,9 +63,9 @@ class Lister:
 
     def run(self) -> list[Stretch] | None:
         """Adds to the findings any maximum that turns up. None if some stretch can't be settled."""
-        if not all(each.regular for each in self.profile.sections):
-            return None
-        pending, outline, spent = self._first_stretches(), list[Stretch](), 0
+        cuts = self.sketch.cuts(self.turns, self.tolerance)
+        pending, outline, spent = [_Open(*ends, self.least) for ends in pairwise(cuts)], list[Stretch](), 0
+        self._rule_out_other_signs(pending)
         while pending:
             self.problem.progress.show("Proving the list", sum(each.high - each.low for each in outline))
             spent += len(pending)
@@ -77,6 +77,8 @@ class Lister:
             doubtful = [(each.low + each.high) / 2 for each in failed if each.failures >= FEWEST_FAILURES]
             if not all(each.regular for each in self.profile.sample(doubtful)):
                 return None
+            if doubtful:
+                self.sketch.update()
             pending = [part for each in failed for part in each.parts(2 + self._holds_turn(each))]
             if not pending:
                 loose = self._account_for_peaks(outline)
@@ -106,63 +108,18 @@ class Lister:
         involved = dict.fromkeys(each for _, *both in standing_out() for each in both)
         return [each for each in involved if each.ceiling - each.floor > self.tolerance / 8]
 
-    def _trough(self, place: float) -> Section:
-        for _ in range(5):
-            found = (
-                next((s for s in self.profile.sections if s.u == place), None)
-                or self.profile.sample([place])[0]
-            )
-            if place in (0.0, 1.0) or not 0 < found.curvature * self.tolerance / 20 < found.slope**2:
-                break
-            place = min(1.0, max(0.0, place - found.slope / found.curvature))
-        return found
+    def _find_turns(self) -> list[float]:
+        def trough(place: float) -> float:
+            for _ in range(5):
+                [found] = self.profile.sample([place])
+                if not 0 < found.curvature * self.tolerance / 20 < found.slope**2:
+                    break
+                place = min(1.0, max(0.0, place - found.slope / found.curvature))
+            return place
 
-    def _first_stretches(self) -> list[_Open]:
-        troughs = self.profile.turns(-1)
-        tops = [
-            self.profile.add_top(peak.point)
-            for peak in self.findings.peaks
-            if peak.point.status == "converged"
-        ]
-        turns = {each.u: each for each in [*tops, *map(self._trough, troughs)]}
-        # The ends get level stretches too, if the profile rises towards them.
-        radii = {u: self._radius(each) for u, each in turns.items()} | {
-            u: 0.0 for u in (0.0, 1.0) if u not in turns or turns[u] not in tops
-        }
-        self.turns = [u for u in radii if radii[u]]
-        cuts = {0.0, 1.0}
-        for (low, above), (high, below) in pairwise(sorted(radii.items())):
-            cuts |= set(self._cuts(low, above, high, below))
-        stretches = [_Open(low, high, self.least) for low, high in pairwise(sorted(cuts))]
-        self._rule_out_other_signs(stretches)
-        return stretches
-
-    def _radius(self, turn: Section) -> float:
-        """How far from a turn the profile stays within half the gap of it."""
-        slope, fall = abs(turn.slope), self.tolerance / 2
-        reach = 2 * fall / (slope + math.sqrt(slope**2 + 2 * fall * abs(turn.curvature)) + 1e-300)
-        tally = self.problem.tally
-        return min(
-            reach, 0.5 * (self.tolerance / tally.weight) ** (1 / 3)
-        )  # past which the bounds are too loose
-
-    def _cuts(self, low: float, above: float, high: float, below: float) -> list[float]:
-        """Between two turns, with stretches that widen away from each one's level radius."""
-        length = self.axis.length
-
-        def width(distance: float, radius: float) -> float:
-            return min(WIDEST / length, (STRIDE / length * distance**2) ** (1 / 3) if radius else 1.0)
-
-        left, right = [low + above], [high - below]
-        while (room := right[-1] - left[-1]) > 0:
-            ahead, behind = width(left[-1] - low, above), width(high - right[-1], below)
-            if room < 1.2 * min(ahead, behind):
-                return left + right
-            if ahead < behind:
-                left.append(left[-1] + min(ahead, room / 2))
-            else:
-                right.append(right[-1] - min(behind, room / 2))
-        return [(low + high) / 2]
+        troughs = [trough(place) for place in self.profile.turns(-1) if 0 < place < 1]
+        tops = [peak.point for peak in self.findings.peaks if peak.point.status == "converged"]
+        return troughs + [self.profile.add_top(point).u for point in tops]
 
     def _sign_at(self, place: float) -> float:
         return math.copysign(1.0, self.profile.guess(place)[self.at])
@@ -171,7 +128,7 @@ class Lister:
         """A few wide boxes usually do for the sign that the coefficient doesn't have."""
         groups: list[list[_Open]] = []
         for each in stretches if len(self.signs) > 1 else ():
-            if not groups or (each.high - groups[-1][0].low) * self.axis.length > 2 * FIRST_WIDTH:
+            if not groups or (each.high - groups[-1][0].low) * self.axis.length > 1.3 * FIRST_WIDTH:
                 groups.append([])
             groups[-1].append(each)
 
@@ -181,50 +138,81 @@ class Lister:
             found = yield from self.bounder.bound(Box(((low, high),), (sign,)), self.least + self.noise)
             for each in group:
                 each.ceilings[sign] = found.bound
+            if found.bound > self.least + self.noise and (high - low) * self.axis.length > FIRST_WIDTH / 2:
+                for half in (group[: len(group) // 2], group[len(group) // 2 :]):
+                    yield from rule_out(half) if len(half) > 1 else ()
 
         self.problem.run(map(rule_out, groups))
 
-    def _under(self, stretch: _Open, sign: float, target: float) -> Job[bool]:
+    def _under(self, stretch: _Open, sign: float, target: float, trend: int = 0) -> Job[bool]:
         if stretch.ceilings.get(sign, np.inf) > target:
-            found = yield from self.bounder.bound(Box(((stretch.low, stretch.high),), (sign,)), target)
+            box = Box(((stretch.low, stretch.high),), (sign,))
+            top = self.profile.guess(stretch.high if trend > 0 else stretch.low) if trend else None
+            found = yield from self.bounder.bound(box, target, near=top)
             stretch.ceilings[sign] = min(found.bound, stretch.ceilings.get(sign, np.inf))
         return stretch.ceilings[sign] <= target
 
-    def _raise_floor(self, stretch: _Open) -> Job[None]:
+    def _along(self, stretch: _Open) -> tuple[float, float, Floats]:
+        """Its range of γ, and the places of the ends and of the middle of that."""
         a, b = self.axis.gamma(stretch.low), self.axis.gamma(stretch.high)
-        thetas = [self.profile.guess(u) for u in (stretch.low, stretch.high, self.axis.place((a + b) / 2))]
-        stretch.floor = max(stretch.floor, (yield from profile_floor(self.problem.likelihood, a, b, thetas)))
+        return a, b, np.array([stretch.low, stretch.high, self.axis.place((a + b) / 2)])
+
+    def _raise_floor(self, stretch: _Open) -> Job[None]:
+        a, b, places = self._along(stretch)
+        thetas = np.array([self.profile.guess(u) for u in places])
+        stretch.floor = max(stretch.floor, (yield from floor_of(self.problem.likelihood, a, b, thetas)))
 
     def _settle(self, stretch: _Open) -> Job[Stretch | None]:
-        low, high, allowed = stretch.low, stretch.high, min(stretch.range, self.tolerance)
-        heights = [self.profile.height(u) for u in (low, (low + high) / 2, high)]
-        if not self._holds_turn(stretch) and max(heights) - min(heights) > allowed / 2:
-            return (yield from self._sloping(stretch, 1 if heights[2] > heights[0] else -1, max(heights)))
+        allowed = min(stretch.range, self.tolerance)
+        heights, _, steps = self.sketch.at(self._along(stretch)[2])
+        if not self._holds_turn(stretch) and np.ptp(heights) > 0.7 * allowed:
+            return (yield from self._sloping(stretch, heights.max(), steps[:2]))
         yield from self._raise_floor(stretch)
-        if max(heights) > stretch.floor + allowed:
+        if heights.max() > stretch.floor + allowed:
             return None
         for sign in self.signs:
             if not (yield from self._under(stretch, sign, stretch.floor + allowed)):
                 return None
-        return Stretch(low, high, 0, stretch.floor, max(stretch.ceilings.values()))
+        return Stretch(stretch.low, stretch.high, 0, stretch.floor, max(stretch.ceilings.values()))
 
-    def _sloping(self, stretch: _Open, trend: int, top: float) -> Job[Stretch | None]:
-        low, high = stretch.low, stretch.high
-        end, sign = high if trend > 0 else low, self._sign_at((low + high) / 2)
-        farthest = min(1.0, max(0.0, end + trend * (high - low)))
-        ahead = [u for u in self.turns if 0 < trend * (u - end) < high - low]
-        aim = max([farthest, (end + farthest) / 2, *ahead], key=self.profile.height)
-        theta = self.profile.guess(aim)
-        theta[self.axis.position] = self.axis.gamma(aim)
-        if trend * (aim - end) <= 0 or theta[self.at] * sign <= 0:
+    def _sloping(self, stretch: _Open, top: float, steps: Floats) -> Job[Stretch | None]:
+        """Where a step along the column's tangent beats the profile, the profile slopes that way."""
+        trend, sign = int(np.sign(steps.sum())), self._sign_at((stretch.low + stretch.high) / 2)
+        if (
+            not (steps * trend > 0).all()
+            or (beaten := (yield from self._tangent_floor(stretch, sign, steps))) < top
+        ):
             return None
-        a, b = self.axis.gamma(low), self.axis.gamma(high)
-        beaten = (yield from tangent_floor(self.problem.likelihood, a, b, theta)) - self.noise
-        if beaten < top or not (yield from self._under(stretch, sign, beaten)):
+        if not (yield from self._under(stretch, sign, beaten - self.noise, trend)):
             return None
         if -sign in self.signs:
             if stretch.ceilings.get(-sign, np.inf) > stretch.floor + self.noise:
                 yield from self._raise_floor(stretch)
             if not (yield from self._under(stretch, -sign, stretch.floor + self.noise)):
                 return None
-        return Stretch(low, high, trend, stretch.floor, max(stretch.ceilings.values()))
+        return Stretch(stretch.low, stretch.high, trend, stretch.floor, max(stretch.ceilings.values()))
+
+    def _tangent_floor(self, stretch: _Open, sign: float, steps: Floats) -> Job[float]:
+        """`steps` are on the axis, from each end."""
+        (a, b, places), most = self._along(stretch), LONGEST_STEP * (stretch.high - stretch.low)
+        thetas = np.array([self.profile.guess(u) for u in places])
+        moves = np.array([self.sketch.leaning(u) for u in places])
+        moves[:, self.axis.position] = 0.0
+        sizes, growth = sign * thetas[:, self.at], sign * moves[:, self.at]
+        if not (sizes > 0).all():
+            return -np.inf
+        pulls = sizes * [self.axis.speed(gamma) for gamma in (a, b, (a + b) / 2)]
+        steps = np.clip(steps, -most, most)
+        steps /= np.maximum(
+            1.0, -2 * steps * growth[:2] / sizes[:2]
+        )  # so that the coefficient keeps its sign
+        first, last = (pulls[:2] * steps / (sizes[:2] + growth[:2] * steps)).tolist()
+        middle = (first + last) / 2
+        thetas += moves * np.append(steps, sizes[2] * middle / (pulls[2] - growth[2] * middle))[:, None]
+        if not sign * thetas[2, self.at] > 0:
+            return -np.inf
+        return (
+            yield from floor_of(
+                self.problem.likelihood, a, b, thetas, Form(TANGENT, first, (last - first) / (b - a))
+            )
+        )

@@ -79,7 +79,8 @@ def attempt(findings: Findings, wanted: bool) -> Proof:
     if not features:
         return _bounded(Proof(dual_bound(findings.best), outline=()))
     bounder = Bounder(findings)
-    if len(features) == 1 and len(features[0].term.rows) == 3 and not likelihood.design.kinked:
+    single = len(features) == 1 and len(features[0].term.rows) == 3 and not likelihood.design.kinked
+    if single and all(each.regular for each in findings.profiles[0].sections):
         lister = Lister(bounder)
         if outline := lister.run():
             highest = max(each.ceiling for each in outline if not each.trend) + lister.noise

@@ -3,22 +3,24 @@
 On [a, b], with t = γ - a and h = b - a, a loyalty column is x0 + t x1 + t(t - h) x2, where x2 depends on
 γ but lies between known bounds. Giving the chosen alternative the bound that flatters it, and its rivals
 the other, can only raise the likelihood. For a coefficient δ of one sign, δ (1, t, t(t - h)) is then a
-non-negative mix of three corners. docs/maxima.md has the argument in full.
+non-negative mix of four corners. docs/maxima.md has the argument in full.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import Point
 from brandchoice.estimation.proof.certificate import dual_bound, well_posed
+from brandchoice.kernels.smoothing import DEEP
 from brandchoice.models.likelihood import Evaluation, penalised
 from brandchoice.models.logit import by_theta, linear_logit
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Dynamic
-from brandchoice.terms.history.filter import Filter
+from brandchoice.terms.history.filter import Filter, Form
 from brandchoice.terms.history.loyalty import Loyalty
 from brandchoice.terms.history.term import Spans
 
@@ -63,7 +65,7 @@ class Relaxation:
         self.curved, static = np.ones_like(design.curved), design.first_dynamic - design.skipped
         cones = [self._cone(*each) for each in zip(design.dynamic, self.spans, signs, strict=True)]
         ends = np.cumsum([static, *(cone.shape[1] for cone in cones)]).tolist()
-        self.mixes = list(map(slice, ends, ends[1:]))
+        self.mixes = [slice(*pair) for pair in pairwise(ends)]
         self.basis = np.zeros((design.n_columns, ends[-1]))
         np.fill_diagonal(self.basis[design.skipped : design.first_dynamic], 1.0)
         free = design.coefficients(design.parameters.free)[design.skipped : design.first_dynamic] > 0
@@ -93,17 +95,23 @@ class Relaxation:
         return self.held[each.position] * np.diag([1, h, -h * h / 4])
 
     def start_from(self, theta: Floats) -> Floats:
-        """The parameters that give θ's coefficients near the middle of the box."""
+        """The parameters that give θ's coefficients, as near its constants as the box allows."""
         start, theta = np.zeros(len(self.lower)), theta.copy()
         start[: self.mixes[0].start] = self._static(theta)
         if self.close:
             places = [each.position for each in self.close]
             theta[places] = theta[places].sum(), 0.0
-        for each, sign, mix in zip(self.design.dynamic, self.signs, self.mixes, strict=True):
-            count = mix.stop - mix.start
-            shares = np.array([0.25, 0.25, 0.5]) if count == 3 else 1 / count
-            size = max(0.0, sign * theta[each.position])
-            start[mix] = size * shares if self.design.parameters.free[each.position] else (1.0, 0.5, 1.0)
+        for each, spans, sign, mix in zip(
+            self.design.dynamic, self.spans, self.signs, self.mixes, strict=True
+        ):
+            (a, b), count, size = spans[0], mix.stop - mix.start, max(0.0, sign * theta[each.position])
+            t = min(1.0, max(0.0, (theta[each.gammas[0]] - a) / (b - a))) if b > a else 0.0
+            if not self.design.parameters.free[each.position]:
+                start[mix] = 1.0, t, 4 * t * (1 - t)
+            elif count == 4 and len(each.term.rows) == 3:
+                start[mix] = size * np.array([(1 - t) ** 3, t**3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t)])
+            else:
+                start[mix] = size / count
         return np.minimum(np.maximum(start, self.lower), self.upper)
 
     def nearest_theta(self, mix: Floats) -> Floats:
@@ -158,7 +166,7 @@ class Relaxation:
 def _differences(each: Dynamic, prepared: Filter, spans: Spans, upward: bool, out: Floats) -> None:
     """x[a, b], and then x[b, γ, γ'] as it flatters a positive and a negative coefficient."""
     assert isinstance(each.term, Loyalty)
-    each.term.enclose(prepared, spans, not upward, out, spans[0][1])
+    each.term.enclose(prepared, spans, not upward, out, Form(DEEP))
     slope, raised = out[1].copy(), out[2].copy()
-    each.term.enclose(prepared, spans, upward, out, spans[0][1])
+    each.term.enclose(prepared, spans, upward, out, Form(DEEP))
     out[0], out[1] = slope, raised

@@ -142,13 +142,12 @@ class Profile:
             {each.u: each for each in self.sections + found}.values(), key=lambda each: each.u
         )
 
-    def height(self, u: float) -> float:
-        """Interpolated."""
-        after = min(bisect(self.sections, u, key=lambda each: each.u), len(self.sections) - 1)
-        left, right = self.sections[after - 1 : after + 1]
-        ends, t = _ends(left, right), (u - left.u) / (right.u - left.u)
-        ends[::3] -= left.point.value
-        return left.point.value + float(t ** np.arange(6) @ _COEFFICIENTS @ ends)
+    def polynomials(self) -> Floats:
+        """(gaps, 6) the interpolant in each gap, in powers of the share of it that lies behind."""
+        ends = np.array([_ends(*pair) for pair in pairwise(self.sections)])
+        first = ends[:, 0].copy()
+        ends[:, ::3] -= first[:, None]  # or rounding in so large a number would swamp the rest
+        return ends @ _COEFFICIENTS.T + np.outer(first, np.eye(6)[0])
 
     def _unsettled(self, left: Section, middle: Section, right: Section) -> list[tuple[Section, Section]]:
         """The halves of a gap in which the interpolant's error could hide a stationary point."""

@@ -7,12 +7,23 @@ import numpy as np
 
 from brandchoice.arrays import Floats, Ints
 from brandchoice.data.arrays import ranges
-from brandchoice.kernels.smoothing import smooth_choices
+from brandchoice.kernels.smoothing import PLAIN, smooth_choices
 from brandchoice.terms.grid import Grid
 from brandchoice.terms.span import Span
 from brandchoice.terms.survey import Survey
 
 SPARSE = 4  # levels per slot, beyond which a household is likely to meet only some
+
+
+class Form(NamedTuple):
+    """What `smooth_choices` is to write."""
+
+    kind: int
+    step: float = 0.0  # along a tangent, from the first γ
+    tilt: float = 0.0  # how that grows with γ
+
+
+VALUES = Form(PLAIN)
 
 
 class Met(NamedTuple):
@@ -85,12 +96,12 @@ class Filter:
     def n_levels(self) -> int:
         return int(self.level_of[-1])
 
-    def run(self, a: float, b: float, out: Floats, favoured: bool = True, node: float | None = None) -> None:
-        """Fills `out` for γ in [a, b]. With a `node` c, the rows are x(a), x[a, c] and x[c, γ, γ']."""
-        self._smoothed(a, b, out, favoured, self.met, node)
+    def run(self, a: float, b: float, out: Floats, favoured: bool = True, form: Form = VALUES) -> None:
+        """Fills `out` for γ in [a, b]."""
+        self._smoothed(a, b, out, favoured, self.met, form)
 
     def _smoothed(
-        self, a: float, b: float, out: Floats, favoured: bool, met: Met | None, node: float | None = None
+        self, a: float, b: float, out: Floats, favoured: bool, met: Met | None, form: Form = VALUES
     ) -> Floats:
         """The state (H, 4, levels) after the last purchase."""
         own = met.of_each if met else np.asarray
@@ -101,8 +112,8 @@ class Filter:
         state = np.zeros((len(self.anchor), 4, centre.shape[1] + 1))
         state[:, 0, :-1], state[:, 1, :-1] = initial + a * slope, slope
         smooth_choices(
-            bought, self.amount, *self.span, np.ascontiguousarray(centre), counts, a, b,
-            b if node is None else node, node is not None, self.damping, level, self.chosen, favoured, state, out,
+            bought, self.amount, *self.span, np.ascontiguousarray(centre), counts, a, b, *form,
+            self.damping, level, self.chosen, favoured, state, out,
         )  # fmt: skip
         return state[:, :, :-1]
 

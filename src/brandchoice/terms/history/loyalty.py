@@ -11,7 +11,7 @@ from brandchoice.arrays import Floats, Ints
 from brandchoice.errors import BrandChoiceError
 from brandchoice.terms.formula.syntax import Node, bind_arguments, calls_to, parse, word
 from brandchoice.terms.grid import Ahead, Grid
-from brandchoice.terms.history.filter import Filter, level_codes
+from brandchoice.terms.history.filter import VALUES, Filter, Form, level_codes
 from brandchoice.terms.history.lags import covering_shares, unbroken_lags
 from brandchoice.terms.history.term import (
     ONE_CONSTANT,
@@ -224,12 +224,9 @@ class Loyalty(HistoryTerm):
         for order in range(1, len(out) // 3):
             prepared.fading(warmed[:, order]).run(gamma, gamma, out[3 * order :])
 
-    def enclose(
-        self, prepared: Filter, spans: Spans, upward: bool, out: Floats, node: float | None = None
-    ) -> None:
-        """A `node` is as in `Filter.run`."""
+    def enclose(self, prepared: Filter, spans: Spans, upward: bool, out: Floats, form: Form = VALUES) -> None:
         # Smaller numbers have tighter bounds. The third row's coefficient is never positive.
-        self.started(prepared, [low for low, _ in spans]).centred().run(*spans[0], out, not upward, node)
+        self.started(prepared, [low for low, _ in spans]).centred().run(*spans[0], out, not upward, form)
         if len(out) > 3:
             _enclose_warmup(prepared, spans, upward, out[3:])
 
@@ -238,7 +235,7 @@ class Loyalty(HistoryTerm):
         if len(self.rows) == 3:
             return own
         _, linear, square = super().corners(spans[1:])
-        parts = [np.tile(own, 3), np.kron(linear, own), np.kron(square, np.outer([1, 0, 0], np.ones(3)))]
+        parts = [np.tile(own, 4), np.kron(linear, own), np.kron(square, np.outer([1, 0, 0], own[0]))]
         return np.unique(np.vstack(parts), axis=1)
 
 

@@ -160,10 +160,10 @@ class HistoryTerm(ABC):
         raise NotImplementedError
 
     def corners(self, spans: Spans) -> Floats:
-        """(rows, corners). The arc (1, t, t(t - h)) lies in the triangle of its ends and of the point where its
-        end tangents meet."""
+        """(rows, corners). The arc (1, t, t(t - h)) lies between its chord and its tangents at both ends and at
+        the middle."""
         h = spans[0][1] - spans[0][0]
-        return np.array([[1, 1, 1], [0, h, h / 2], [0, 0, -h * h / 2]])
+        return np.array([[1, 1, 1, 1], [0, h, h / 4, 3 * h / 4], [0, 0, -h * h / 4, -h * h / 4]])
 
     def unseen_end(self, grid: Grid) -> Ints:
         """(H) where a term that `remembers_unseen` stops reaching back before the data."""
