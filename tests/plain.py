@@ -101,6 +101,29 @@ def loyalty(data, gamma, start="uniform", warmup=0, gamma_pre=None, level=None):
     return out[..., level]
 
 
+def earlier(data, values, steps):
+    """(..., N, J) the values so many purchases earlier, or 0 before the first."""
+    rows = np.arange(len(data.choice)) - steps
+    return np.where((data.position >= steps)[:, None], values[..., np.maximum(rows, 0), :], 0.0)
+
+
+def lag(data, steps):
+    return earlier(data, np.eye(len(data.brands))[data.choice], steps)
+
+
+def price_gap(data, gamma):
+    """(..., N, J) the reference price less the price, with each brand's first price as its start."""
+    gamma = np.asarray(gamma, float)[..., None]
+    out = np.zeros((*gamma.shape[:-1], *data.price.shape))
+    for n, t in enumerate(data.position):
+        if t == 0:
+            reference = np.full(out[..., n, :].shape, np.nan)
+        known = np.where(np.isnan(reference), data.price[n], reference)
+        out[..., n, :] = known - data.price[n]
+        reference = np.where(data.offered[n], gamma * known + (1 - gamma) * data.price[n], reference)
+    return out
+
+
 def static_columns(data):
     """(N, J, K) the constants of all but the first brand, then price and feat."""
     constants = np.broadcast_to(np.eye(len(data.brands))[:, 1:], (*data.price.shape, len(data.brands) - 1))

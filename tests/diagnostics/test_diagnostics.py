@@ -202,6 +202,24 @@ def test_the_smoothing_study_recovers_gamma():
     assert table["gamma_error"].max() < 0.015
 
 
+def test_the_papers_asides():
+    roots = paper_examples.saddle(paper_examples.figure_1("c"))[1]
+    assert roots[0] < 0 < roots[1]
+    maxima = paper_examples.extended(32).maxima
+    first, second = (each for each in maxima if each.coef["loyalty"] > 0)
+    assert (maxima[0].coef["loyalty.gamma"], first.coef["loyalty.gamma"]) == (0, 1) and maxima[0].coef[
+        "loyalty"
+    ] < 0
+    assert first.log_likelihood - second.log_likelihood == pytest.approx(0.004, abs=1e-3)
+
+
+def test_the_markov_study_recovers_beta_and_its_readings_differ():
+    cell = next(each for each in studies.cells() if each.repeat == 0.7)
+    table = studies.summarise(pl.DataFrame(studies._run_cell(cell, range(12))), "method")
+    assert table["beta_ratio"][0] == pytest.approx(1, abs=0.03)
+    assert table["rejects_zero"][0] < 0.2 < table["rejects_zero"][-1]
+
+
 def test_reproduce(tmp_path, monkeypatch, capsys):
     every = studies.cells()
     assert [sum(cell.study == name for cell in every) for name in ("markov", "smoothing", "tastes")] == [
@@ -213,7 +231,7 @@ def test_reproduce(tmp_path, monkeypatch, capsys):
     assert run(["reproduce", "--out", str(tmp_path), "--panels", "2"]) == 0
     assert "γ 0.995, β 9.05, ℓ -23.3 | γ 1.0000, δ 0.04077, ℓ -23.3203" in capsys.readouterr().out
     assert len(list(tmp_path.glob("*.png"))) == 5
-    assert pl.read_csv(tmp_path / "studies.csv")["panels"].to_list() == [2] * 8
+    assert pl.read_csv(tmp_path / "studies.csv")["panels"].to_list() == [2] * 10
 
 
 def test_the_commands(tmp_path, capsys):

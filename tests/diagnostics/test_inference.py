@@ -89,6 +89,13 @@ def test_default_intervals_cover_the_truth(name, thorough):
     assert 0.92 <= rates.mean() <= 0.98 and rates.min() >= 0.88 if thorough else rates.mean() > 0.85
 
 
+def test_a_climb_that_ends_on_a_saddle_goes_on():
+    """In this panel, steps from the scores alone stop with the base's spread near 0."""
+    model, truth = MODELS["mixed"]
+    fit = bc.fit(simulated(truth, 200), "price + feat + loyalty()", model=model)
+    assert fit.coef["sd(const[A])"] > 0.15 and fit.se["price"] < 0.2
+
+
 def test_state_dependence_is_rarely_found_in_tastes_alone(thorough):
     panels = (
         bc.simulate("tastes", households=60, purchases=10, brands=3, seed=s)

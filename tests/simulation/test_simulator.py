@@ -15,7 +15,10 @@ from brandchoice.terms.grid import Ahead
 from brandchoice.terms.history.loyalty import Loyalty
 
 DATA = plain.toy(0, households=30, length=9, ragged=False, stocked=0.8, tastes=1.0)
-TERMS = "loyalty(start=first) + loyalty(size) + lags(3) + last(feat) + gain(price) + initial_share(2)"
+TERMS = (
+    "loyalty(start=first) + loyalty(size) + lags(3) + last(feat) + last(feat, by=size, back=2)"
+    " + gain(price) + initial_share(2)"
+)
 
 
 def cohort_of(panel, formula, **options):
@@ -49,6 +52,29 @@ def test_a_run_in_steps_is_the_run_in_one(model):
     assert np.array_equal(
         simulator.step(start, shelves(slice(7)))[1].picks, whole.picks
     )  # `start` is untouched
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        TERMS,
+        "lags(2) + loyalty() + last(feat, back=3)",
+        "initial_share() + loyalty(start=share)",
+        "first() + loyalty(start=first)",
+    ],
+)
+def test_a_path_has_the_probabilities_that_the_likelihood_gives_its_choices(terms):
+    cohort = cohort_of(panel := DATA.panel(), f"price + {terms}", warmup=2)
+    theta = np.random.default_rng(0).uniform(0.3, 0.9, len(cohort.likelihood.parameters))
+    simulator, state = cohort.start(theta[:, None], seed=1)
+    shelves = Shelves.of(cohort.design, cohort.grid.ahead())
+    outcome, choice = simulator.step(state, shelves)[1], panel.choice.copy()
+    choice[cohort.grid.extent.modelled] = np.take_along_axis(shelves.offers.alternative, outcome.picks.T, 0)[
+        0
+    ]
+    drawn = cohort_of(replace(panel, choice=choice), f"price + {terms}", warmup=2)
+    expected = cohort.likelihood.probabilities(theta, cohort.likelihood.pack(drawn.grid), False)
+    np.testing.assert_allclose(outcome.probability, expected, atol=1e-12)
 
 
 def test_a_term_can_fade_with_the_days_that_pass(monkeypatch):

@@ -113,7 +113,7 @@ def test_the_reference_constant_is_shared_and_beats_a_grid(cracker):
     grid = [bc.fit(cracker, formula, fixed={"reference(price).gamma": g}) for g in np.linspace(0, 1, 41)]
     assert fit.log_likelihood >= max(each.log_likelihood for each in grid) - 1e-6
     assert fit.n_parameters == grid[0].n_parameters + 1
-    assert fit.upper_bound is None
+    assert fit.upper_bound - fit.log_likelihood <= 0.01
 
 
 def test_period_splits_warmup_modelled_and_held_out():

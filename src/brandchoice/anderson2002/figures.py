@@ -77,7 +77,9 @@ def draw_studies(results: pl.DataFrame, path: Path) -> None:
                 results.filter(study=study), "method", x, "true_gamma" if x != "true_gamma" else "study"
             )
             axes.plot(table[x], table["true_gamma"], color=GREY, linestyle=":", label="truth")
-            for part, colour in zip(table.partition_by("method"), (BLUE, ORANGE, GREEN), strict=False):
+            for part, colour in zip(
+                table.partition_by("method"), (BLUE, ORANGE, GREEN, "#9467bd", "#8c564b"), strict=False
+            ):
                 margin = 2 * part["gamma_error"].fill_null(0).to_numpy()
                 axes.errorbar(
                     part[x], part["mean_gamma"], margin, fmt="o-", color=colour, label=part["method"][0]

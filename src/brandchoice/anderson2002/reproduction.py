@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from brandchoice.anderson2002 import examples, figures
-from brandchoice.anderson2002.studies import HOUSEHOLDS, MARKOV_WARMUP, run_studies, summarise
+from brandchoice.anderson2002.studies import HOUSEHOLDS, READINGS, run_studies, summarise
 from brandchoice.display.tables import markdown_table
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.estimate import Estimate
@@ -31,10 +31,11 @@ def reproduce(folder: Path, panels: int = 20, seed: int = 0) -> str:
     results = run_studies(panels, seed)
     figures.draw_studies(results, folder / "studies.png")
     with atomic_output(folder / "studies.csv") as scratch:
-        summarise(results, *results.drop("gamma", "rejects_zero").columns).write_csv(scratch)
+        summarise(results, *results.drop("gamma", "beta", "rejects_zero").columns).write_csv(scratch)
     blocks = [
         "# Anderson (2002), reproduced",
         *_figures(households, simulated, switcher),
+        *_asides(households["c"]),
         *_studies(results, panels),
     ]
     text = "\n\n".join(blocks) + "\n"
@@ -74,22 +75,54 @@ def _figures(households: dict[str, Estimate], simulated: Estimate, switcher: Est
     ]
 
 
+def _asides(household: Estimate) -> list[str]:
+    (gamma, beta), roots = examples.saddle(household)
+    rows = [
+        [str(count), "; ".join(map(_described, examples.extended(count).maxima))]
+        for count in range(26, 36, 2)
+    ]
+    return [
+        "## Note 2: the Hessian",
+        f"Figure 1(c)'s two maxima are joined by a pass at γ {gamma:.3f}, β {beta:.3f}. With the constants "
+        f"refitted, the Hessian by γ and β has roots of {roots[0]:.3g} and {roots[1]:+.3g} there. One is "
+        "positive, so the likelihood isn't concave.",
+        "## §3.1: the example extended",
+        "The paper says that a longer example can have its best maximum near γ = 1. Here the household goes "
+        "on alternating. Each row has all the maxima, best first.",
+        markdown_table(["Purchases", "Maxima"], rows, labels=2),
+        "Alternating is avoiding the last brand, so the best fit moves to γ = 0 with a negative β. The "
+        "paper's claim holds only among the maxima whose β is positive.",
+    ]
+
+
 def _study_table(results: pl.DataFrame, study: str, by: list[str], paper: dict[tuple, str]) -> str:
     rows = []
     for row in summarise(results.filter(study=study), *by).iter_rows(named=True):
         key = tuple(row[name] for name in by)
-        rate = (
-            [] if row["rejects_zero"] is None else [f"{row['rejects_zero']:.1%} ± {row['rejects_error']:.1%}"]
-        )
+        rate = []
+        if row["rejects_zero"] is not None:
+            rate = [f"{row['beta_ratio']:.2f}", f"{row['rejects_zero']:.1%} ± {row['rejects_error']:.1%}"]
         mean = f"{row['mean_gamma']:.3f} ± {row['gamma_error']:.3f}"
         rows.append([*map(str, key), paper.get(key, ""), mean, *rate, str(row["panels"])])
     names = [name.replace("true_gamma", "True γ").replace("method", "Method") for name in by]
-    header = [*names, "Paper", "Mean γ", *(["γ = 0 rejected"] if study == "markov" else []), "Panels"]
+    header = [
+        *names,
+        "Paper",
+        "Mean γ",
+        *(["β over the true β", "γ = 0 rejected"] if study == "markov" else []),
+        "Panels",
+    ]
     return markdown_table(header, rows, labels=len(by) + 1)
 
 
 def _studies(results: pl.DataFrame, panels: int) -> list[str]:
-    markov = {("last brand",): "recovers γ = 0", ("pre-period at 0.7",): "rejects in over half"}
+    markov = {("last brand",): "recovers γ = 0 and β"} | {
+        (name,): "rejects in over half" for name in READINGS
+    }
+    noisy = results.filter(pl.col("method").is_in(list(READINGS)))
+    rates, short = (
+        summarise(noisy, *by)["rejects_zero"].to_numpy() for by in (["method"], ["method", "purchases"])
+    )
     smoothing = {
         (0.7, "one γ"): "0.70",
         (0.7, "free γ_pre"): "0.70",
@@ -103,11 +136,12 @@ def _studies(results: pl.DataFrame, panels: int) -> list[str]:
         "![The studies](studies.png)",
         "### A Markov chain",
         _study_table(results, "markov", ["method"], markov),
-        "The direction agrees with the paper, but not the size. At γ = 0 a wrongly smoothed pre-period "
-        "misstates loyalty on one modelled purchase only, and a pre-period smoothed by γ itself nests the "
-        "truth. The paper doesn't state its pre-period's length, its constant or its test, so its rate can't "
-        f"be traced. Here the pre-period is {MARKOV_WARMUP} purchases, and the test is the likelihood ratio "
-        "at the 5% level, against an even mix of χ²(0) and χ²(1).",
+        "The paper doesn't say how long its pre-period is, whether that counts among the 8 or 15 purchases, "
+        "or how it is smoothed. Each row after the first is one reading, smoothed at 0.7. They reject in "
+        f"{rates.min():.0%} to {rates.max():.0%} of panels, and in up to {short.max():.0%} for one length of "
+        "history. A wrongly smoothed pre-period misstates loyalty on one modelled purchase only, so it "
+        "matters most where few are modelled. The ratio for β is the median. The test is the likelihood "
+        "ratio at the 5% level, against an even mix of χ²(0) and χ²(1).",
         "### The loyalty model",
         _study_table(results, "smoothing", ["true_gamma", "method"], smoothing),
         "The means include the cells with β = 1, where γ is weakly identified. With true γ = 1 and a uniform "

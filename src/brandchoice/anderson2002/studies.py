@@ -1,5 +1,6 @@
 """The simulation studies of Anderson (2002), §4.2, and one that it lacks."""
 
+import math
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -21,7 +22,14 @@ from brandchoice.simulation.synthetic import simulate
 
 HOUSEHOLDS = 200
 PURCHASES, BRANDS, WARMUPS = (8, 15), (6, 15), (3, 6)
-MARKOV_WARMUP = 3  # the paper doesn't give the length of this pre-period
+MARKOV_WARMUP = 6  # the longest pre-period
+# The paper leaves its pre-period unsaid: its length, whether it counts among the purchases, and its start.
+READINGS = {
+    "3 before, from the true state": (3, False, "state"),
+    "6 before, from the true state": (6, False, "state"),
+    "6 inside, from the true state": (6, True, "state"),
+    "6 inside, from 1/J": (6, True, "uniform"),
+}
 BOUNDARY_CUTOFF = 2.705543454095404  # the 95% point of an even mix of χ²(0) and χ²(1)
 SMOOTHED = {"one γ": "loyalty()", "free γ_pre": "loyalty(gamma_pre='free')"}
 
@@ -57,12 +65,12 @@ class Cell:
                 yield name, panel, Specification(formula, warmup=self.warmup)
             return
         yield "last brand", panel, Specification("loyalty(start='last')", warmup=self.warmup + 1)
-        for name, option in (("pre-period at 0.7", ", gamma_pre=0.7"), ("pre-period at γ", "")):
-            yield (
-                name,
-                _from_true_state(panel),
-                Specification(f"loyalty(start=state{option})", warmup=self.warmup),
-            )
+        marked = _from_true_state(panel)
+        position = np.arange(marked.n_occasions) % (self.warmup + self.purchases)
+        for name, (warmup, inside, start) in READINGS.items():
+            kept = np.flatnonzero(position < self.purchases + (0 if inside else warmup))
+            formula = f"loyalty(start={start}, gamma_pre=0.7)"
+            yield name, marked.select_occasions(kept), Specification(formula, warmup=warmup)
 
 
 def _from_true_state(panel: Panel) -> Panel:
@@ -78,7 +86,7 @@ def cells() -> list[Cell]:
     sizes = list(product(PURCHASES, BRANDS, WARMUPS))
     return [
         *(
-            Cell("markov", *size, MARKOV_WARMUP, 0.0, repeat=q)
+            Cell("markov", *size, MARKOV_WARMUP, 0.0, math.log((size[1] - 1) * q / (1 - q)), q)
             for size in product(PURCHASES, BRANDS)
             for q in (0.6, 0.7, 0.8)
         ),
@@ -99,8 +107,9 @@ def _run_cell(cell: Cell, seeds: range) -> list[dict[str, Any]]:
                 parameters = problem.likelihood.parameters
                 best = search(problem, parameters.start, profiles=False).best
                 at = parameters.position["loyalty.gamma"]
-                found = {"method": method, "gamma": best.theta[at], "rejects_zero": None}
+                found = {"method": method, "gamma": best.theta[at], "beta": None, "rejects_zero": None}
                 if cell.study == "markov":
+                    found["beta"] = float(problem.likelihood.report(best.theta)["loyalty"])
                     zero = np.where(np.arange(len(parameters)) == at, 0.0, best.theta)
                     lost = best.value - problem.solve(problem.climb(zero, [at])).value
                     found["rejects_zero"] = 2 * lost > BOUNDARY_CUTOFF
@@ -132,6 +141,7 @@ def summarise(results: pl.DataFrame, *by: str) -> pl.DataFrame:
         panels=pl.len(),
         mean_gamma=pl.col("gamma").mean(),
         gamma_error=pl.col("gamma").std() / pl.len().sqrt(),
+        beta_ratio=(pl.col("beta") / pl.col("true_beta")).median(),
         rejects_zero=rate,
         rejects_error=(rate * (1 - rate) / pl.len()).sqrt(),
     )

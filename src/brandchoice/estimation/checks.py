@@ -13,8 +13,7 @@ from brandchoice.estimation.optimiser import MERGED, Point
 from brandchoice.estimation.tally import Tally
 from brandchoice.models.likelihood import Evaluation, penalised
 from brandchoice.models.logit import by_theta
-from brandchoice.terms.design import Design, Dynamic
-from brandchoice.terms.history.lags import unbroken_lags
+from brandchoice.terms.design import Design
 from brandchoice.terms.history.loyalty import Loyalty
 from brandchoice.terms.parameters import Parameters
 
@@ -90,31 +89,23 @@ def running_away(point: Point) -> Bools:
     return effects > 0.02 * effects.max()
 
 
-def _overlapping_lags(design: Design, each: Dynamic) -> int:
-    """How many free lags this feature would merely repeat as its γ nears 0."""
-    if not isinstance(each.term, Loyalty) or not each.term.per_brand or each.term.repeats:
-        return 0
-    free = design.parameters.free[len(design.with_constant) :]
-    return len(
-        unbroken_lags(f.history for f in compress(design.features, free) if f.history and not f.factors)
-    )
-
-
 def check_finite(design: Design, best: Point) -> None:
     if best.status not in ("runaway", "unfinished"):
         return
+    running = running_away(best)
     for short, long in design.twins:
-        if (gamma := best.theta[long.gammas[0]]) - best.theta[short.gammas[0]] < 10 * MERGED:
+        gamma, places = best.theta[long.gammas[0]], [short.position, long.position]
+        opposed = running[places].all() and best.theta[places].prod() < 0
+        if opposed or gamma - best.theta[short.gammas[0]] < MERGED:
             raise BrandChoiceError(
                 f"The fit keeps improving as `{short.term.label}` and `{long.term.label}` merge at γ = "
                 f"{gamma:.2f}, with opposite coefficients that grow without end. These data don't show two "
                 "memories. Keep one term, perhaps beside `last()`, or fix one γ."
             )
-    running = running_away(best)
     for each in design.dynamic:
         if not (running[each.position] and isinstance(each.term, Loyalty)):
             continue
-        lags, gamma = _overlapping_lags(design, each), best.theta[each.gammas[0]]
+        gamma = best.theta[each.gammas[0]]
         # Separation converges in value. A climb along a curved ridge just goes on.
         if best.status == "unfinished" and gamma > 0.99 and not each.term.counting:
             raise BrandChoiceError(
@@ -122,11 +113,16 @@ def check_finite(design: Design, best: Point) -> None:
                 "only repeats other terms, such as the constants, so it has no finite estimate. Use "
                 "`start='uniform'`, or fix γ, as in `loyalty(gamma=0.8)`."
             )
-        if lags and gamma < 0.2:
+        others = [
+            name
+            for name in compress(design.parameters.names, running)
+            if name not in (each.feature.name, each.term.gamma.name)
+        ]
+        if others and gamma < 0.2 and (best.status == "unfinished" or running[each.gammas[0]]):
             raise BrandChoiceError(
-                f"The fit keeps improving as `{each.term.label}.gamma` falls towards 0, where loyalty "
-                f"only adds one more lag, so it has no finite estimate. Use `lags({lags + 1})` in place of "
-                "both terms, or fix γ, as in `loyalty(gamma=0.8)`."
+                f"The fit keeps improving as `{each.term.label}.gamma` falls towards 0, where loyalty all "
+                f"but repeats {listing(others)}, so it has no finite estimate. Write earlier choices as "
+                "`lags(k)`, beside loyalty with the uniform start, or fix γ, as in `loyalty(gamma=0.8)`."
             )
     raise BrandChoiceError(
         f"The choices are separated by {listing(compress(design.parameters.names, running))}: some are "

@@ -114,9 +114,12 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
     at_upper = (theta >= parameters.upper)[checked]
     hessian = evaluation.hessian[np.ix_(checked, checked)]
     if classify(evaluation.gradient[checked], hessian, at_lower, at_upper, tolerance) != "maximum":
+        names = flat_among(parameters, evaluation.hessian, moving)
+        if peak.exactly and (names or not best):
+            return (yield from examine(problem, (yield from peak.exactly()), errors, best))
         if not best:
             return None
-        if names := flat_among(parameters, evaluation.hessian, moving):
+        if names:
             raise BrandChoiceError(
                 f"The data can't pin down {listing(names)}: at the best fit the likelihood is flat in "
                 "that direction. Fix a value with `fixed`, or use a simpler model."

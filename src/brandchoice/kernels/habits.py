@@ -65,6 +65,9 @@ class State(NamedTuple):
     level: Floats  # (H, F, L + 1, R) the filters; NaN for a price that hasn't been seen
     fading: Floats  # (H, F, R) each filter's weight on the unseen past
     recent: Ints  # (H, longest lag, R) the alternatives bought, the latest first, with J for none
+    waiting: (
+        Floats  # (H, F, depth, R) how much each of those will feed a filter, if its lag is within that depth
+    )
     purchases: Ints  # (H, R) so far
     warmup: Ints  # (H) how many of those were the warm-up
     done: Ints  # (H) occasions simulated so far
@@ -200,6 +203,7 @@ def remember_choice(
         work.kept,
         len(pick),
     )
+    waiting, depth = state.waiting, state.waiting.shape[2]
     for back in range(recent.shape[1] - 1, 0, -1):
         for r in range(lanes):
             recent[h, back, r] = recent[h, back - (pick[r] >= 0), r]
@@ -220,7 +224,11 @@ def remember_choice(
         elif source == CHOICES:
             for r in range(lanes):
                 fed[r] = filters.level_of[f, recent[h, lag - 1, r]]
-                amount[r] = gate[f, uint64(max(pick[r], 0)), i] if lag == 1 else 1.0
+                amount[r] = gate[f, uint64(max(pick[r], 0)), i] if lag <= depth + 1 else 1.0
+            for back in range(lag - 1 if lag <= depth + 1 else 0):
+                for r in range(lanes):
+                    if pick[r] >= 0:
+                        amount[r], waiting[h, f, back, r] = waiting[h, f, back, r], amount[r]
             for k in range(filters.n_levels[f]):
                 shift, other = filters.centre[f, k], filters.centred_on[f]
                 shift += level[h, other, k, 0] if other >= 0 else 0.0

@@ -46,8 +46,8 @@ def deepen(
 
 @inlined
 def aim(own: Four, of: Four, u: float, a: float, b: float, s: float, tilt: float, damping: float) -> Four:
-    """With a step of s + tilt (γ - a), the tangent moves as T' = γ T + step (x - damping u) + (1 - damping γ) u.
-    `of` holds x's four numbers."""
+    """With a step of s + tilt (γ - a), the tangent moves as
+    T' = γ T + step (x - damping u) + (1 - damping γ) u. `of` holds x's four numbers."""
     (value, rise, least, most), (x, slope, low, high), last = own, of, s + tilt * (b - a)
     under = min(min(s * low, last * low), min(s * high, last * high))
     over = max(max(s * low, last * low), max(s * high, last * high))

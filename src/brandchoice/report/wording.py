@@ -74,9 +74,9 @@ def memory_sentences(fit: Estimate) -> list[str]:
             meaning = f"The warm-up of {term} is smoothed with γ = {gamma:.3f}"
         elif gamma == 0 and repeated:
             meaning = (
-                f"For {term} this is the limit γ = 0, where it is just one more lag and β has no finite value. "
-                f"{limit_name(term)} is the weight of the purchase {len(repeated) + 1} back, and "
-                f"{', '.join(map(limit_name, repeated))} {'those of later ones' if repeated[1:] else 'that of the last'}"
+                f"For {term} this is the limit γ = 0, where it is just one more lag and β has no finite "
+                f"value. {limit_name(term)} is the weight of the purchase {len(repeated) + 1} back, and each "
+                "other .delta is the whole weight of that lag"
             )
         elif gamma == 0:
             meaning = f"For {term}, only the last purchase counts (γ = 0)"

@@ -149,7 +149,8 @@ def _filters(
     labels = [each.term.label for each in remembered]
     centred_on = np.array([labels.index(e.centred_on) if e.centred_on else -1 for e in echoes], np.int64)
     return Filters(
-        in_choice, listed("source", np.int64), level_of, n_levels, centre, centred_on, listed("damping", float),
+        in_choice, listed("source", np.int64), level_of, n_levels, centre, centred_on,
+        listed("damping", float),
         np.array([each.term.lag for each in remembered], np.int64), listed("timed", bool),
         listed("sign", float), listed("window", np.int64).reshape(-1, 2),
     )  # fmt: skip

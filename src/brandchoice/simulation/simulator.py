@@ -135,10 +135,19 @@ class Cohort:
         by_path = [
             np.repeat(each[..., None], lanes, axis=-1) for each in (recent.astype(np.uint16), span.n_earlier)
         ]
+        gates = [each.of.term.was_set(grid) for each in self.memories]
+        depth = max(
+            (m.of.term.lag - 1 for m, g in zip(self.memories, gates, strict=True) if g is not None), default=0
+        )
+        waiting = np.ones((grid.n_households, len(levels), depth, lanes))
+        for f, counted in enumerate(gates):
+            if counted is not None:
+                waiting[:, f] = counted[np.maximum(earlier[:, :depth], 0), None]
         return State(
             level,
             fading,
             by_path[0],
+            waiting,
             by_path[1],
             grid.anchor - span.begin,
             np.zeros(grid.n_households, np.int64),

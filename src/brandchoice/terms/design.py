@@ -356,27 +356,30 @@ class Design:
         return {name: value for name, value in named.items() if spares or not source[name].spare}
 
     def _without_overlaps(self, theta: np.ndarray) -> Named:
-        """The coefficients that have taken over a part of another term. At its limit they are infinite too."""
+        """The coefficients that took over a part of another term. At its limit they are infinite too."""
         position, named = self.parameters.position, dict[str, np.ndarray]()
         for each in (each for each in self.dynamic if each.term.repeats):
             rest, weights = each.term.overlap(theta[each.gammas[0]])
             for name, weight in zip(each.term.repeats, weights, strict=True):
                 own = theta[position[name]]
-                if np.all(np.real(rest) <= 0.0):
+                if self._at_end(each, theta):
                     named |= {name: np.copysign(np.inf, -theta[each.position].real), limit_name(name): own}
                 elif limit_name(name) not in named:
                     named[name] = named.get(name, own) - theta[each.position] * weight / rest
         return named
 
+    def _at_end(self, each: Dynamic, theta: np.ndarray) -> bool:
+        return bool(np.all(each.term.overlap(theta[each.gammas[0]].real)[0] <= 0.0))
+
     def from_plain(self, theta: np.ndarray, back: bool = False) -> np.ndarray:
-        """This design's θ from that of the one without `overlaps`; or the other way, which fails at a limit."""
+        """This design's θ from that of the one without `overlaps`. The way `back` fails at a limit."""
         moved, position = theta.copy(), self.parameters.position
         for each in (each for each in self.dynamic if each.term.repeats):
             rest, weights = each.term.overlap(theta[each.gammas[0]])
-            if back and np.all(np.real(rest) <= 0.0):
+            if back and self._at_end(each, theta):
                 raise BrandChoiceError(
-                    f"This needs a finite coefficient for `{each.term.label}`, but the fit is at a limit. Use "
-                    "another of its maxima, or fix γ."
+                    f"This needs a finite coefficient for `{each.term.label}`, but the fit is at a limit. "
+                    "Use another of its maxima, or fix γ."
                 )
             plain = theta[each.position] / rest if back else theta[each.position]
             moved[each.position] = plain if back else plain * rest
@@ -395,7 +398,7 @@ class Design:
         return term.unit(theta[self.gammas_of(term)[0]]) if term and term.smoothing else 1.0
 
     def at_limit(self, feature: Feature | None, theta: np.ndarray) -> bool:
-        return bool(np.all(np.real(self.unit(feature, theta)) <= 0.0))
+        return bool(np.all(self.unit(feature, theta.real) <= 0.0))
 
     def on_users_scale(
         self, feature: Feature | None, name: str, value: np.ndarray, theta: np.ndarray

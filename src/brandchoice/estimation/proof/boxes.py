@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.estimation.optimiser import ROUGH, Job, Point, ascend
+from brandchoice.estimation.optimiser import PRECISE, ROUGH, Job, Point, ascend
 from brandchoice.estimation.proof.certificate import GAP, dual_bound
 from brandchoice.estimation.proof.relaxation import Ranges, Relaxation
 from brandchoice.estimation.search.peaks import Findings
@@ -15,7 +15,7 @@ from brandchoice.estimation.search.profile import Axis
 
 Signs = tuple[float, ...]  # of the dynamic features' coefficients
 FIRST_WIDTH = 0.8  # of a span, in log(1 - γ + 1/T)
-HOPELESS = 2.0**-12  # a box this narrow that has no bound won't get one by being split
+NARROW = 1 / 16  # a box this narrow that has no bound is suspect
 MOST_STEPS = 30
 
 
@@ -36,10 +36,19 @@ class Box:
         inside = (low <= place <= high for (low, high), place in zip(self.spans, places, strict=True))
         return signs == self.signs and all(inside)
 
+    def spot(self) -> Box:
+        """A single point in it: at an end of an axis where it has one, since trouble is likeliest there."""
+        places = [low if low == 0 else high if high == 1 else (low + high) / 2 for low, high in self.spans]
+        return Box(tuple(zip(places, places, strict=True)), self.signs)
+
     def halves(self, axis: int) -> list[Box]:
         low, high = self.spans[axis]
         parts = pairwise((low, (low + high) / 2, high))
         return [Box((*self.spans[:axis], part, *self.spans[axis + 1 :]), self.signs) for part in parts]
+
+
+class NoBoundError(Exception):
+    """The logit has no bound even with its constants held, so no splitting will give one."""
 
 
 class Bounded(NamedTuple):
@@ -74,7 +83,8 @@ class Bounder:
         if not dropped:
             return self.findings.best
         theta[dropped] = 0.0
-        return (yield from self.problem.climb(theta, dropped + self.gammas, ROUGH))
+        tolerance = PRECISE if len(signs) == 1 else ROUGH  # alone, it is also the profile's floor
+        return (yield from self.problem.climb(theta, dropped + self.gammas, tolerance))
 
     def ranges(self, spans: tuple[tuple[float, float], ...]) -> Ranges:
         pairs = zip(self.axes, spans, strict=True)
@@ -99,7 +109,7 @@ class Bounder:
             (low, high), (next_low, next_high) = (box.spans[self.gammas.index(t.gammas[0])] for t in twins)
             if (
                 box.signs[short] != box.signs[long]
-                and next_low - high < max(high - low, next_high - next_low) / 2
+                and next_low - high <= max(high - low, next_high - next_low) / 2
             ):
                 signs = [(*box.signs[:short], sign, *box.signs[short + 1 :]) for sign in (1.0, -1.0)]
                 return [Relaxation(design, self.centre, ranges, each, twins) for each in signs]
@@ -110,6 +120,7 @@ class Bounder:
     ) -> Job[Bounded]:
         """Stops once the bound is under `target` or, unless it must `finish`, once it clearly won't be.
         `near` is a θ that fits well in the box."""
+        steps = 0
 
         def done(point: Point) -> bool:
             nonlocal steps
@@ -132,4 +143,10 @@ class Bounder:
             found.append(Bounded(relaxed.bound_at(point), relaxed, point))
             if found[-1].bound > target and not finish:
                 break
-        return max(found, key=lambda each: each.bound)
+        worst = max(found, key=lambda each: each.bound)
+        stuck = dual_bound(worst.point) < np.inf or worst.point.status != "converged" or steps == MOST_STEPS
+        if worst.bound == np.inf and stuck and box.widest < NARROW:
+            if box.widest == 0:
+                raise NoBoundError
+            yield from self.bound(box.spot(), -np.inf, True, theta)
+        return worst

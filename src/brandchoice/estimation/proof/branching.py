@@ -7,7 +7,7 @@ import numpy as np
 
 from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import evaluate
-from brandchoice.estimation.proof.boxes import FIRST_WIDTH, HOPELESS, Bounded, Bounder, Box, Signs
+from brandchoice.estimation.proof.boxes import FIRST_WIDTH, Bounded, Bounder, Box, Signs
 
 MOST_BOXES = 20_000
 NARROWEST = 2.0**-24
@@ -15,7 +15,7 @@ SHRINKAGE = 16  # of the slack when a span is halved: usually 8, and seldom more
 
 
 def best_bound(bounder: Bounder) -> float:
-    """An upper bound on the log-likelihood, or infinity. Adds to the findings any better fit that turns up."""
+    """An upper bound on the log-likelihood, or infinity. Adds to the findings any better fit it meets."""
     problem, findings = bounder.problem, bounder.findings
     boxes = [(box, None) for signs in bounder.rests for box in _first_boxes(bounder, signs)]
     bound, spent, pending = -np.inf, 0, list[tuple[Box, Floats | None]](boxes)
@@ -33,8 +33,6 @@ def best_bound(bounder: Bounder) -> float:
         for (box, _), each in tried:
             if last_try or each.bound <= findings.best.value + bounder.tolerance:
                 bound = max(bound, each.bound)
-            elif each.bound == np.inf and each.point.value < target and box.widest < HOPELESS:
-                return np.inf
             else:
                 near = each.relaxed.nearest_theta(each.point.theta) if box.widest < 1 / 12 else None
                 pending += [(piece, near) for piece in _pieces(bounder, box, each)]
@@ -70,13 +68,15 @@ def _slack(bounder: Bounder, solved: Bounded) -> tuple[Floats, Floats]:
         sizes[k] = sum(effects[design.column_of[each.position]] for each in own)
         if len(own) > 1 or own[0].term.kinked:
             sizes[k], powers[k] = sizes[k] / 30, 2.0
-    for each in relaxed.close or ():
-        sizes[bounder.gammas.index(each.gammas[0])] = sizes.max()
     return np.maximum(sizes, 1e-4 * sizes.max() + 1e-300), powers
 
 
 def _pieces(bounder: Bounder, box: Box, solved: Bounded) -> list[Box]:
     """Halves the axis with most slack, and goes on around the best fit while that looks needed."""
+    if solved.relaxed.close:  # the slack comes from the range that both constants span together
+        short, long = (bounder.gammas.index(each.gammas[0]) for each in solved.relaxed.close)
+        if 2 * box.widths[[short, long]].max() > box.widest:
+            return [part for half in box.halves(short) for part in half.halves(long)]
     best, (sizes, powers) = bounder.findings.best, _slack(bounder, solved)
     places = [axis.place(best.theta[axis.position]) for axis in bounder.axes]
     pieces, slack = list[Box](), solved.point.value - best.value

@@ -22,8 +22,8 @@ _TO_CORNERS = np.array([[1, 0, 0], [0, 1, 0], [-0.5, -0.5, 2]])  # from the ends
 
 
 def floor_of(likelihood: Likelihood, a: float, b: float, thetas: Floats, form: Form = VALUES) -> Job[float]:
-    """Of the profile or, in another `form`, of the best fit with that column in place of loyalty's. It is tight
-    if `thetas` fit well at a, at b and half-way."""
+    """Of the profile or, in another `form`, of the best fit with that column in place of loyalty's. It is
+    tight if `thetas` fit well at a, at b and half-way."""
     design, [each], h = likelihood.design, likelihood.design.dynamic, b - a
     sign, thetas = np.copysign(1.0, thetas[2, each.position]), _TO_CORNERS @ thetas
     sizes = np.maximum(sign * thetas[:, each.position], 0.0)

@@ -84,7 +84,8 @@ class Lister:
                 loose = self._account_for_peaks(outline)
                 outline = [each for each in outline if each not in loose]
                 pending = [part for each in loose for part in self._reopened(each).parts(2)]
-        return outline
+        # A turn that fell exactly between two stretches would have no bounds.
+        return None if any(one.trend * other.trend < 0 for one, other in pairwise(outline)) else outline
 
     def _holds_turn(self, stretch: _Open) -> bool:
         return any(stretch.low <= place <= stretch.high for place in self.turns)
@@ -178,10 +179,10 @@ class Lister:
     def _sloping(self, stretch: _Open, top: float, steps: Floats) -> Job[Stretch | None]:
         """Where a step along the column's tangent beats the profile, the profile slopes that way."""
         trend, sign = int(np.sign(steps.sum())), self._sign_at((stretch.low + stretch.high) / 2)
-        if (
-            not (steps * trend > 0).all()
-            or (beaten := (yield from self._tangent_floor(stretch, sign, steps))) < top
-        ):
+        ends_in_a_peak = stretch.high == 1 if trend > 0 else stretch.low == 0
+        if ends_in_a_peak or not (steps * trend > 0).all():
+            return None
+        if (beaten := (yield from self._tangent_floor(stretch, sign, steps))) < top:
             return None
         if not (yield from self._under(stretch, sign, beaten - self.noise, trend)):
             return None

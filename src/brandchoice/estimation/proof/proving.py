@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.estimation.proof.boxes import Bounder
+from brandchoice.estimation.proof.boxes import Bounder, NoBoundError
 from brandchoice.estimation.proof.branching import best_bound
 from brandchoice.estimation.proof.certificate import dual_bound
 from brandchoice.estimation.proof.listing import Lister
@@ -46,9 +46,7 @@ class Proof:
     def checked_against(self, best: float, unit: float) -> Proof:
         if self.bound is None or self.bound >= best - ROUNDING * (unit + abs(best)):
             return replace(self, bound=self.bound and max(self.bound, best))
-        return Proof(
-            obstacle=f"the bound, {self.bound:.4f}, came out below the best fit, which shows that it is faulty"
-        )
+        return Proof(obstacle=f"the bound, {self.bound:.4f}, came out below the best fit, so it is faulty")
 
 
 def obstacle(likelihood: Likelihood) -> str | None:
@@ -75,17 +73,23 @@ def attempt(findings: Findings, wanted: bool) -> Proof:
     likelihood = findings.problem.likelihood
     if reason := obstacle(likelihood) or (None if wanted else "the proof was turned off"):
         return Proof(obstacle=reason)
-    features = likelihood.design.dynamic
-    if not features:
+    if not likelihood.design.dynamic:
         return _bounded(Proof(dual_bound(findings.best), outline=()))
-    bounder = Bounder(findings)
-    single = len(features) == 1 and len(features[0].term.rows) == 3 and not likelihood.design.kinked
+    try:
+        return _bounded(_by_boxes(Bounder(findings)))
+    except NoBoundError:
+        return Proof(obstacle=UNBOUNDED)
+
+
+def _by_boxes(bounder: Bounder) -> Proof:
+    features, findings = bounder.design.dynamic, bounder.findings
+    single = len(features) == 1 and len(features[0].term.rows) == 3 and not bounder.design.kinked
     if single and all(each.regular for each in findings.profiles[0].sections):
         lister = Lister(bounder)
         if outline := lister.run():
             highest = max(each.ceiling for each in outline if not each.trend) + lister.noise
-            return _bounded(Proof(highest, None, outline, lister.axis, lister.noise))
-    return _bounded(Proof(best_bound(bounder)))
+            return Proof(highest, None, outline, lister.axis, lister.noise)
+    return Proof(best_bound(bounder))
 
 
 def _bounded(proof: Proof) -> Proof:

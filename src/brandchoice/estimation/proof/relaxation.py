@@ -68,7 +68,7 @@ class Relaxation:
         self.mixes = [slice(*pair) for pair in pairwise(ends)]
         self.basis = np.zeros((design.n_columns, ends[-1]))
         np.fill_diagonal(self.basis[design.skipped : design.first_dynamic], 1.0)
-        free = design.coefficients(design.parameters.free)[design.skipped : design.first_dynamic] > 0
+        free = self._static(design.parameters.free.astype(float)) > 0
         self.lower, self.upper = np.zeros(ends[-1]), np.full(ends[-1], np.inf)
         self.lower[:static] = np.where(free, -np.inf, self._static(held))
         self.upper[:static] = np.where(free, np.inf, self._static(held))

@@ -57,7 +57,7 @@ class Sketch:
         return self.leanings[gap] + share * (self.leanings[gap + 1] - self.leanings[gap])
 
     def cuts(self, turns: list[float], level: float) -> list[float]:
-        """Of the axis, into stretches that should each be level to within so much, or have a provable slope."""
+        """Into stretches that should each be level to within so much, or have a provable slope."""
         cuts = {0.0, 1.0}
         for ends in pairwise(sorted({0.0, 1.0, *turns})):
             bottom, top = sorted(ends, key=lambda u: self.at(np.array([u]))[0][0])

@@ -37,16 +37,18 @@ def mixed_peaks(
         if ends[0].height - rough.height < FAR_BELOW * noise(problem):
             peaks += filter(None, [_sharpen(problem, likelihood, rough, peaks)])
     peaks = merged(sorted(peaks, key=lambda peak: -peak.height), problem.tally.mean_weight)
-    problem.run(_confirm(problem, peak) for peak in peaks[1:])
+    for peak in peaks:
+        peak.exactly = partial(_exactly, problem, peak)
     return peaks
 
 
-def _confirm(problem: Problem, peak: Peak) -> Job[None]:
-    """A lesser end is listed only if it is stationary, which takes exact steps with its own draws."""
-    assert isinstance(peak.likelihood, MixedLogit)
-    own = peak.likelihood = peak.likelihood.using(int(peak.details["draws"]), peak.likelihood.anchor)
+def _exactly(problem: Problem, peak: Peak) -> Job[Peak]:
+    """Climbs on with true Hessians and all the draws. Scores alone can't tell a saddle from a top."""
+    assert isinstance(peak.likelihood, MixedLogit) and peak.value is not None
+    own = peak.likelihood.using(int(peak.details["draws"]), peak.likelihood.anchor)
     room = _room(problem, own, peak.point)
-    peak.point = yield from _polish(problem, own, own, peak.point.theta, room, lambda point: False)
+    point = yield from _polish(problem, own, own, peak.point.theta, room, lambda point: False)
+    return Peak(point, peak.hits, own, peak.details, peak.value + point.value - peak.point.value)
 
 
 def _sharpen(problem: Problem, likelihood: MixedLogit, peak: Peak, known: list[Peak]) -> Peak | None:

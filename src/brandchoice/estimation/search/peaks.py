@@ -1,5 +1,6 @@
 """The search for every maximum of a likelihood that is concave once its smoothing constants are held."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -22,6 +23,7 @@ class Peak:
     likelihood: Likelihood | None = None  # where it has its own draws
     details: dict[str, float] = field(default_factory=dict)
     value: float | None = None  # where it is known better than the climb's own draws give it
+    exactly: Callable[[], Job[Peak]] | None = None  # finishes a climb that took short cuts
 
     @property
     def height(self) -> float:

@@ -1,6 +1,7 @@
 """The filter that terms built on past choices share."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -131,11 +132,14 @@ class Filter:
         unwritten = replace(self, span=Span(self.span.begin, end, end), level=self.level[:, :0].copy())
         return unwritten._smoothed(gamma, up_to or gamma, np.empty((3, *unwritten.level.shape)), True, None)
 
+    @cached_property
     def centred(self) -> Filter:
         """The same filter less what all levels have in common, which cancels out of every choice."""
         if self.level_of[:-1].max() == self.n_levels:  # an alternative without a level isn't shifted
             return self
-        shift = (1 - self.centre.sum(axis=-1, keepdims=True)) / self.n_levels
+        shift = (
+            1 - np.atleast_2d(self.centre)[0].sum()
+        ) / self.n_levels  # every household's has the same sum
         return replace(self, centre=self.centre + shift, initial=self.initial - shift * self.damping)
 
     def delayed(self, lag: int) -> Filter:

@@ -1,36 +1,43 @@
 """History terms without a smoothing constant: earlier choices, and warm-up shares."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 
 import numpy as np
 
-from brandchoice.arrays import Floats, Ints
+from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.errors import BrandChoiceError
 from brandchoice.kernels.habits import NOTHING
 from brandchoice.terms.formula.syntax import Node, bind_arguments, word
 from brandchoice.terms.grid import Ahead, Grid
-from brandchoice.terms.history.filter import Filter
-from brandchoice.terms.history.term import Calls, Echo, HistoryTerm
+from brandchoice.terms.history.filter import Filter, level_codes
+from brandchoice.terms.history.term import Calls, Context, Echo, HistoryTerm
 
 MAX_LAGS = 100
 
 
 @dataclass(frozen=True)
 class Lag(HistoryTerm):
-    """1 for the alternative bought `lag` purchases ago, if the column `only_if` was set for it then."""
+    """1 for the alternative bought `lag` purchases ago, or for all that share its `attribute`, if the column
+    `only_if` was set for it then."""
 
     name: str
     lag: int = 1
     only_if: str | None = None
     alone: bool = True
+    attribute: str | None = None
+    level_of: Ints | None = field(default=None, compare=False)  # set by `bind`
 
     feeds_back = True
 
     @property
     def label(self) -> str:
         return self.name
+
+    @property
+    def is_plain(self) -> bool:
+        return self.only_if is None and self.attribute is None
 
     @property
     def family(self) -> str:
@@ -41,26 +48,36 @@ class Lag(HistoryTerm):
         return (self.only_if,) if self.only_if else ()
 
     @property
+    def attributes(self) -> tuple[str, ...]:
+        return (self.attribute,) if self.attribute else ()
+
+    @property
     def remembers_unseen(self) -> bool:
         return self.only_if is None
+
+    def bind(self, context: Context) -> Lag:
+        return replace(self, level_of=level_codes(context.survey, self.attribute))
 
     def unseen_weights(self, gamma: Floats | float, age: Ints) -> Floats:
         weight = (age < self.lag) + 0.0 * gamma
         return np.array([weight, 0 * weight, 0 * weight])
 
+    def was_set(self, grid: Grid) -> Bools | None:
+        if self.only_if is None:
+            return None
+        return grid.numbers(self.only_if)[grid.chosen, np.arange(len(grid.occasion))] != 0
+
     def prepare(self, grid: Grid) -> Filter:
-        plain = Filter.of(grid)
-        if self.only_if:
-            was_set = grid.numbers(self.only_if)[grid.chosen, np.arange(len(grid.occasion))] != 0
-            plain = replace(plain, amount=plain.amount * was_set)
-        return plain.delayed(self.lag)
+        plain, counted = Filter.of(grid, self.level_of), self.was_set(grid)
+        return (plain if counted is None else replace(plain, amount=plain.amount * counted)).delayed(self.lag)
 
     def recall(self, prepared: Filter, gammas: Sequence[float]) -> Floats:
         return prepared.state_at(prepared.span.first, 0.0)[:, 0]
 
     def echo(self, shelves: Ahead) -> Echo:
         gate = (shelves.current(self.only_if) != 0).astype(float) if self.only_if else 1.0
-        return Echo(np.arange(shelves.n_alternatives + 1), gate=gate)
+        assert self.level_of is not None
+        return Echo(self.level_of, gate=gate)
 
     def fill(self, prepared: Filter, gammas: Sequence[float], out: Floats) -> None:
         prepared.run(0.0, 0.0, out)
@@ -68,7 +85,7 @@ class Lag(HistoryTerm):
 
 def unbroken_lags(terms: Iterable[HistoryTerm]) -> tuple[str, ...]:
     """The labels of those that weight the last choice, the one before, and so on without a gap."""
-    labels = {term.lag: term.label for term in terms if isinstance(term, Lag) and not term.only_if}
+    labels = {term.lag: term.label for term in terms if isinstance(term, Lag) and term.is_plain}
     return tuple(labels[lag] for lag in takewhile(labels.__contains__, count(1)))
 
 
@@ -141,11 +158,11 @@ def _count(call: Node, argument: Node) -> int:
 
 
 def _last(call: Node) -> list[Lag]:
-    given = bind_arguments(call, "column")
-    if not given:
-        return [Lag("last")]
-    column = word(call, given["column"])
-    return [Lag(f"last({column})", only_if=column)]
+    given = bind_arguments(call, "column", "by", "back")
+    column, by = (word(call, given[name]) if name in given else None for name in ("column", "by"))
+    back = _count(call, given["back"]) if "back" in given else 1
+    options = ", ".join(filter(None, [column, by and f"by={by}", f"back={back}" * (back > 1)]))
+    return [Lag(f"last({options})" if options else "last", back, column, attribute=by)]
 
 
 def _lags(call: Node) -> list[Lag]:

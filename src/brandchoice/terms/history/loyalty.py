@@ -226,7 +226,7 @@ class Loyalty(HistoryTerm):
 
     def enclose(self, prepared: Filter, spans: Spans, upward: bool, out: Floats, form: Form = VALUES) -> None:
         # Smaller numbers have tighter bounds. The third row's coefficient is never positive.
-        self.started(prepared, [low for low, _ in spans]).centred().run(*spans[0], out, not upward, form)
+        self.started(prepared, [low for low, _ in spans]).centred.run(*spans[0], out, not upward, form)
         if len(out) > 3:
             _enclose_warmup(prepared, spans, upward, out[3:])
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from brandchoice.arrays import Floats, Ints
+from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.errors import BrandChoiceError
 from brandchoice.kernels.habits import CHOICES
 from brandchoice.terms.formula.syntax import Node
@@ -155,13 +155,13 @@ class HistoryTerm(ABC):
         """Writes `rows` to out (len(rows), W, n)."""
 
     def enclose(self, prepared: Any, spans: Spans, upward: bool, out: Floats) -> None:
-        """Writes rows such that, anywhere in the spans, some mix of `corners` gives a column that favours each
-        choice at least as much as the true one does; or, if not `upward`, at most as much."""
+        """Writes rows such that, anywhere in the spans, some mix of `corners` gives a column that favours
+        each choice at least as much as the true one does; or, if not `upward`, at most as much."""
         raise NotImplementedError
 
     def corners(self, spans: Spans) -> Floats:
-        """(rows, corners). The arc (1, t, t(t - h)) lies between its chord and its tangents at both ends and at
-        the middle."""
+        """(rows, corners). The arc (1, t, t(t - h)) lies between its chord and its tangents at both ends and
+        at the middle."""
         h = spans[0][1] - spans[0][0]
         return np.array([[1, 1, 1, 1], [0, h, h / 4, 3 * h / 4], [0, 0, -h * h / 4, -h * h / 4]])
 
@@ -173,6 +173,10 @@ class HistoryTerm(ABC):
         """(3, ...) the column's weight on the past before the data, after `age` purchases, with its slope
         and half its second derivative by γ."""
         raise NotImplementedError
+
+    def was_set(self, grid: Grid) -> Bools | None:
+        """(m) which purchases count in it, if not all do."""
+        return None
 
     def recall(self, prepared: Any, gammas: Sequence[float]) -> Floats:
         """(H, L) the state of a term that `remembers`, after each household's occasions before the modelled
