@@ -144,26 +144,29 @@ def fit_logit(data, x, warmup=0, steps=60):
     """Damped Newton on columns x (..., N, J, K). Returns the log-likelihood and the coefficients."""
     weight = data.weight * (data.position >= warmup)
     x = x - x[..., np.arange(len(data.choice)), data.choice, None, :]
-    flat = x.reshape(*x.shape[:-3], -1, x.shape[-1])
+    x = np.ascontiguousarray(x.swapaxes(-1, -3))  # (..., K, J, N), since sums over a short last axis are slow
+    flat, closed = x.reshape(*x.shape[:-2], -1), np.where(data.offered.T, 0.0, -np.inf)
 
-    def utility(coef):
-        return (flat @ coef[..., None]).reshape(x.shape[:-1])
+    def at(coef):
+        utility = (coef[..., None, :] @ flat).reshape(*x.shape[:-3], *closed.shape) + closed
+        top = utility.max(axis=-2, keepdims=True)
+        odds = np.exp(utility - top)
+        total = odds.sum(axis=-2, keepdims=True)
+        return -(top + np.log(total))[..., 0, :] @ weight, odds / total
 
-    coef = np.zeros((*x.shape[:-3], x.shape[-1]))
-    value = log_chosen(data, utility(coef)) @ weight
+    coef = np.zeros(x.shape[:-2])
+    value, p = at(coef)
     for _ in range(steps):
-        p = np.exp(log_probabilities(data, utility(coef)))
-        mean = (p[..., None] * x).sum(axis=-2)
-        information = flat.mT @ (flat * (p * weight[:, None]).reshape(*flat.shape[:-1], 1))
-        information -= mean.mT @ (mean * weight[:, None])
-        gradient = -weight @ mean
+        weighted = x * p[..., None, :, :]
+        mean = weighted.sum(axis=-2)
+        information = (weighted * weight).reshape(flat.shape) @ flat.mT - (mean * weight) @ mean.mT
+        gradient = -mean @ weight
         step = (np.linalg.pinv(information, hermitian=True) @ gradient[..., None])[..., 0]
         if (gradient * step).sum(axis=-1).max() < 1e-13:
             break
         for _ in range(30):
-            trial = log_chosen(data, utility(coef + step)) @ weight
-            worse = trial < value - 1e-11
-            if not worse.any():
+            trial, p = at(coef + step)
+            if not (worse := trial < value - 1e-11).any():
                 break
             step = np.where(worse[..., None], step / 2, step)
         coef, value = coef + step, trial

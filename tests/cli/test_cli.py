@@ -74,10 +74,11 @@ def test_errors_exit_with_2_and_no_traceback(arguments, capsys):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_stops_a_fit_that_would_never_end():
     endless = (
-        "import brandchoice.estimation.proof.branching as p, brandchoice.cli.main as m\n"
-        "p.GAP, p.MOST_BOXES = -1.0, 10**9\n"
-        "start = p.prove\n"
-        "p.prove = lambda findings: print('proving', flush=True) or start(findings)\n"
+        "import brandchoice.estimation.proof.proving as p, brandchoice.cli.main as m\n"
+        "def again(bounder):\n"
+        "    print('proving', flush=True)\n"
+        "    while True: p.best_bound(bounder)\n"
+        "p._by_boxes = again\n"
         "m.main()"
     )
     with subprocess.Popen(

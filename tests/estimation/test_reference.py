@@ -146,7 +146,7 @@ def test_free_gamma_pre(cracker):
     fit = bc.fit(cracker, f"{MIX} + loyalty(gamma_pre='free')", warmup=5)
     check(fit, -1238.091815, {"loyalty.gamma": 0.869826, "loyalty.gamma_pre": 0.777758, "price": -0.035481})
     assert fit.upper_bound - fit.log_likelihood <= 0.01
-    assert "Not proved" in str(fit)
+    assert "Proved" in str(fit)
 
 
 def test_maker_and_size_loyalty(catsup):

@@ -176,7 +176,7 @@ def test_no_temporary_files_remain(folder, tmp_path, monkeypatch, failure):
         raise failure
 
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda: opened.append(make(dir=tmp_path)) or opened[-1])
-    monkeypatch.setattr("brandchoice.estimation.proof.branching.prove", fail)
+    monkeypatch.setattr("brandchoice.estimation.fitting.attempt", fail)
     with pytest.raises(failure):
         bc.fit(bc.scan(folder, memory="1MB", **ROLES), FORMULA)
     assert [file.closed for file in opened] == [True] * 3

@@ -14,7 +14,7 @@ from scipy import stats
 import brandchoice as bc
 from brandchoice.applying.census import Roll
 from brandchoice.estimation.opening import open_problem
-from brandchoice.estimation.proof import branching as proof
+from brandchoice.estimation.proof import proving
 from brandchoice.report import findings
 from brandchoice.terms.grid import Sample
 
@@ -114,7 +114,7 @@ def test_a_fixed_gamma_pre_is_not_iterated():
 
 
 def test_a_bound_below_the_best_fit_is_no_proof(monkeypatch):
-    monkeypatch.setattr(proof, "prove", lambda found: found.best.value - 0.001)
+    monkeypatch.setattr(proving, "_by_boxes", lambda own: proving.Proof(own.findings.best.value - 0.001))
     fit = bc.fit(DATA.panel(), "price + loyalty()")
     assert fit.upper_bound is None
     assert "Not proved" in words(fit) and "below the best fit" in words(fit)
