@@ -113,12 +113,9 @@ def check_finite(design: Design, best: Point) -> None:
                 "only repeats other terms, such as the constants, so it has no finite estimate. Use "
                 "`start='uniform'`, or fix γ, as in `loyalty(gamma=0.8)`."
             )
-        others = [
-            name
-            for name in compress(design.parameters.names, running)
-            if name not in (each.feature.name, each.term.gamma.name)
-        ]
-        if others and gamma < 0.2 and (best.status == "unfinished" or running[each.gammas[0]]):
+        moving = compress(design.features, running[len(design.with_constant) :])
+        others = [feature.name for feature in moving if feature is not each.feature]
+        if others and 0 < gamma < 0.2 and (best.status == "unfinished" or running[each.gammas[0]]):
             raise BrandChoiceError(
                 f"The fit keeps improving as `{each.term.label}.gamma` falls towards 0, where loyalty all "
                 f"but repeats {listing(others)}, so it has no finite estimate. Write earlier choices as "
