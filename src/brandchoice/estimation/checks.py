@@ -115,7 +115,7 @@ def check_finite(design: Design, best: Point) -> None:
             )
         moving = compress(design.features, running[len(design.with_constant) :])
         others = [feature.name for feature in moving if feature is not each.feature]
-        if others and 0 < gamma < 0.2 and (best.status == "unfinished" or running[each.gammas[0]]):
+        if best.status == "unfinished" and gamma < 0.2 and others:
             raise BrandChoiceError(
                 f"The fit keeps improving as `{each.term.label}.gamma` falls towards 0, where loyalty all "
                 f"but repeats {listing(others)}, so it has no finite estimate. Write earlier choices as "
