@@ -33,7 +33,7 @@ def plain_best(data, lags):
     """The best of a grid is polished. With no lags there are two constants."""
     if not lags:
         limits = [(0, TOP)] * 2
-        return -minimize(lambda g: loss(data, 0, *g), [0.3, 0.9], bounds=limits, method="Nelder-Mead").fun
+        return -minimize(lambda g: loss(data, 0, *g), [0.3, 0.9], bounds=limits).fun
     grid = np.array([0.3, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995, TOP])
     best = np.argmin([loss(data, lags, gamma) for gamma in grid])
     around = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
