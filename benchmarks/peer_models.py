@@ -1,6 +1,7 @@
 """The peers' fits, written as their users would."""
 
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
@@ -39,9 +40,17 @@ def xlogit_logit(frame, names):
     return model.loglikelihood
 
 
-def lcl_logit(frame, names):
-    import lcl
+def import_lcl():
+    """Its hook for run-time type checks fails on Python 3.15. Without them it can only be quicker."""
+    from unittest.mock import patch  # here, so that the xlogit script starts no slower
 
+    with patch("jaxtyping.install_import_hook", lambda *_: nullcontext()):
+        import lcl
+    return lcl
+
+
+def lcl_logit(frame, names):
+    lcl = import_lcl()
     roles = {"alts_col": "brand", "cases_col": "occasion", "panels_col": "household", "choice_col": "chosen"}
     return float(lcl.ConditionalLogit().fit(frame, case_varnames=names, **roles).loglikelihood)
 
@@ -90,8 +99,7 @@ def halton_error(frame, names, random, draws, coef):
 
 
 def lcl_classes(frame, names, classes):
-    import lcl
-
+    lcl = import_lcl()
     ids = lcl.ChoiceIds(alt="brand", case="occasion", panel="household", choice="chosen")
     spec = lcl.LCLSpec(ids=ids, utility_formula="chosen ~ " + " + ".join(names), classes=classes)
     return float(
