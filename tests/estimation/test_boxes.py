@@ -141,7 +141,7 @@ def claims(monkeypatch):
 
     def recording_bound(self, box, target, *rest, **options):
         found = yield from bound(self, box, target, *rest, **options)
-        # Only a box that is closed counts: an open one may have been left half solved.
+        # An open box's bound is never relied on, unless it is the last word.
         if found.bound <= target or (rest and rest[0]):
             made["boxes"].append((list(self.ranges(box.spans).values()), box.signs, found.bound))
         return found

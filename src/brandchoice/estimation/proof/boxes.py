@@ -107,10 +107,8 @@ class Bounder:
         for twins in design.twins:
             short, long = map(design.dynamic.index, twins)
             (low, high), (next_low, next_high) = (box.spans[self.gammas.index(t.gammas[0])] for t in twins)
-            if (
-                box.signs[short] != box.signs[long]
-                and next_low - high <= max(high - low, next_high - next_low) / 2
-            ):
+            close = next_low - high <= max(high - low, next_high - next_low) / 2
+            if close and box.signs[short] != box.signs[long]:
                 signs = [(*box.signs[:short], sign, *box.signs[short + 1 :]) for sign in (1.0, -1.0)]
                 return [Relaxation(design, self.centre, ranges, each, twins) for each in signs]
         return [Relaxation(design, self.centre, ranges, box.signs)]
@@ -135,7 +133,7 @@ class Bounder:
             return not finish and point.evaluation.value + likely_gain > target
 
         found, theta = list[Bounded](), self._start(box) if near is None else near
-        for relaxed in self._relaxations(box):
+        for relaxed in (relaxations := self._relaxations(box)):
             steps, limits = 0, (relaxed.lower, relaxed.upper)
             point = yield from ascend(
                 relaxed, relaxed.start_from(theta), *limits, self.problem.tally.weight, done, 8
@@ -149,4 +147,4 @@ class Bounder:
             if box.widest == 0:
                 raise NoBoundError
             yield from self.bound(box.spot(), -np.inf, True, theta)
-        return worst
+        return worst if len(found) == len(relaxations) else worst._replace(bound=np.inf)

@@ -16,14 +16,9 @@ from brandchoice.estimation.proof.boxes import FIRST_WIDTH, Bounder, Box
 from brandchoice.estimation.proof.floors import floor_of
 from brandchoice.estimation.proof.outline import Stretch, prominences
 from brandchoice.estimation.proof.sketch import MOST_STRETCHES, Sketch
-from brandchoice.kernels.smoothing import TANGENT
-from brandchoice.terms.history.filter import Form
 
-LONGEST_STEP = 3.0  # along a tangent, in widths of the stretch
-FEWEST_FAILURES, MOST_FAILURES = (
-    2,
-    24,
-)  # of a stretch and its forebears: to sample the profile, and to give up
+# Failures of a stretch and its forebears: before the profile is sampled there, and before giving up.
+FEWEST_FAILURES, MOST_FAILURES = 2, 24
 
 
 @dataclass
@@ -182,7 +177,10 @@ class Lister:
         ends_in_a_peak = stretch.high == 1 if trend > 0 else stretch.low == 0
         if ends_in_a_peak or not (steps * trend > 0).all():
             return None
-        if (beaten := (yield from self._tangent_floor(stretch, sign, steps))) < top:
+        a, b, places = self._along(stretch)
+        if not (tangent := self.sketch.tangent(places, steps, sign)):
+            return None
+        if (beaten := (yield from floor_of(self.problem.likelihood, a, b, *tangent))) < top:
             return None
         if not (yield from self._under(stretch, sign, beaten - self.noise, trend)):
             return None
@@ -192,28 +190,3 @@ class Lister:
             if not (yield from self._under(stretch, -sign, stretch.floor + self.noise)):
                 return None
         return Stretch(stretch.low, stretch.high, trend, stretch.floor, max(stretch.ceilings.values()))
-
-    def _tangent_floor(self, stretch: _Open, sign: float, steps: Floats) -> Job[float]:
-        """`steps` are on the axis, from each end."""
-        (a, b, places), most = self._along(stretch), LONGEST_STEP * (stretch.high - stretch.low)
-        thetas = np.array([self.profile.guess(u) for u in places])
-        moves = np.array([self.sketch.leaning(u) for u in places])
-        moves[:, self.axis.position] = 0.0
-        sizes, growth = sign * thetas[:, self.at], sign * moves[:, self.at]
-        if not (sizes > 0).all():
-            return -np.inf
-        pulls = sizes * [self.axis.speed(gamma) for gamma in (a, b, (a + b) / 2)]
-        steps = np.clip(steps, -most, most)
-        steps /= np.maximum(
-            1.0, -2 * steps * growth[:2] / sizes[:2]
-        )  # so that the coefficient keeps its sign
-        first, last = (pulls[:2] * steps / (sizes[:2] + growth[:2] * steps)).tolist()
-        middle = (first + last) / 2
-        thetas += moves * np.append(steps, sizes[2] * middle / (pulls[2] - growth[2] * middle))[:, None]
-        if not sign * thetas[2, self.at] > 0:
-            return -np.inf
-        return (
-            yield from floor_of(
-                self.problem.likelihood, a, b, thetas, Form(TANGENT, first, (last - first) / (b - a))
-            )
-        )

@@ -8,9 +8,12 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import newton_step
 from brandchoice.estimation.search.profile import Profile, Section
+from brandchoice.kernels.smoothing import TANGENT
+from brandchoice.terms.history.filter import Form
 
 MOST_STRETCHES = 4_000
 WIDEST = 0.7  # of a stretch, in log(1 - γ + 1/T)
+LONGEST_STEP = 3.0  # along a tangent, in widths of the stretch
 _TRIALS = 0.9 ** np.arange(70)
 
 
@@ -51,10 +54,29 @@ class Sketch:
         curvatures = np.exp(np.interp(u, self.places, self.leanings[:, self.axis.position]))
         return np.vecdot(own, powers), slopes, slopes / curvatures
 
-    def leaning(self, u: float) -> Floats:
+    def _leaning_at(self, u: float) -> Floats:
         gap = min(int(self.places.searchsorted(u, "right")), len(self.places) - 1) - 1
         share = (u - self.places[gap]) / (self.places[gap + 1] - self.places[gap])
         return self.leanings[gap] + share * (self.leanings[gap + 1] - self.leanings[gap])
+
+    def tangent(self, places: Floats, steps: Floats, sign: float) -> tuple[Floats, Form] | None:
+        """The column x + s x' for `steps` from a stretch's ends, and the θ that suit it at those `places` and
+        at the middle. None if the coefficient doesn't keep its `sign`."""
+        at, gammas = self.axis.features[0].position, [self.axis.gamma(u) for u in places]
+        thetas = np.array([self.profile.guess(u) for u in places])
+        moves = np.array([self._leaning_at(u) for u in places])
+        moves[:, self.axis.position] = 0.0
+        sizes, growth = sign * thetas[:, at], sign * moves[:, at]
+        if not (sizes > 0).all():
+            return None
+        pulls, most = sizes * list(map(self.axis.speed, gammas)), LONGEST_STEP * (places[1] - places[0])
+        steps = np.clip(steps, -most, most)
+        steps /= np.maximum(1.0, -2 * steps * growth[:2] / sizes[:2])  # which at most halves the coefficient
+        first, last = (pulls[:2] * steps / (sizes[:2] + growth[:2] * steps)).tolist()
+        middle = (first + last) / 2
+        thetas += moves * np.append(steps, sizes[2] * middle / (pulls[2] - growth[2] * middle))[:, None]
+        form = Form(TANGENT, first, (last - first) / (gammas[1] - gammas[0]))
+        return (thetas, form) if sign * thetas[2, at] > 0 else None
 
     def cuts(self, turns: list[float], level: float) -> list[float]:
         """Into stretches that should each be level to within so much, or have a provable slope."""
