@@ -1,5 +1,6 @@
 """Out-of-core and Dask fits give the in-memory answer, and fail cleanly."""
 
+import gc
 import json
 import os
 import socket
@@ -70,6 +71,23 @@ def test_wide_text_ids_and_hive_folders(tmp_path, cracker_fit):
     roles = {"household": "id", "choice": "choice", "time": "week", "occasion": "rownames"}
     for data in (bc.scan(tmp_path, memory="1MB", **roles), bc.read(tmp_path, **roles)):
         same(bc.fit(data, cracker_fit.specification.formula, base="sunshine"), cracker_fit)
+
+
+@pytest.mark.parametrize("process", ["loyalty", "pantry"])
+def test_groups_from_disk_are_freed_without_the_garbage_collector(process, tmp_path):
+    bc.simulate(process, households=300).save(tmp_path / "panel.parquet")
+
+    def panels():
+        return sum(isinstance(each, bc.Panel) for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = panels()
+        bc.fit(bc.scan(tmp_path / "panel.parquet", memory="5MB"), "price + loyalty()").shares()
+        assert panels() == before
+    finally:
+        gc.enable()
 
 
 def test_a_spill_gives_back_what_it_spilled():

@@ -143,10 +143,15 @@ class Panel:
 
     # The modules below build on Panel, so each method imports its own.
 
-    @cached_property
+    @property
     def purchases(self) -> Panel:
         """The occasions with a purchase, as an ordinary panel."""
-        return purchases_in(self) if self.is_trips else self
+        # A panel that cached itself would stay in memory until the next full garbage collection.
+        return self._purchases if self.is_trips else self
+
+    @cached_property
+    def _purchases(self) -> Panel:
+        return purchases_in(self)
 
     @property
     def variable_names(self) -> tuple[str, ...]:

@@ -127,18 +127,17 @@ class Lister:
             if not groups or (each.high - groups[-1][0].low) * self.axis.length > 1.3 * FIRST_WIDTH:
                 groups.append([])
             groups[-1].append(each)
+        self.problem.run(map(self._rule_out, groups))
 
-        def rule_out(group: list[_Open]) -> Job[None]:
-            low, high = group[0].low, group[-1].high
-            sign = -self._sign_at((low + high) / 2)
-            found = yield from self.bounder.bound(Box(((low, high),), (sign,)), self.least + self.noise)
-            for each in group:
-                each.ceilings[sign] = found.bound
-            if found.bound > self.least + self.noise and (high - low) * self.axis.length > FIRST_WIDTH / 2:
-                for half in (group[: len(group) // 2], group[len(group) // 2 :]):
-                    yield from rule_out(half) if len(half) > 1 else ()
-
-        self.problem.run(map(rule_out, groups))
+    def _rule_out(self, group: list[_Open]) -> Job[None]:
+        low, high = group[0].low, group[-1].high
+        sign = -self._sign_at((low + high) / 2)
+        found = yield from self.bounder.bound(Box(((low, high),), (sign,)), self.least + self.noise)
+        for each in group:
+            each.ceilings[sign] = found.bound
+        if found.bound > self.least + self.noise and (high - low) * self.axis.length > FIRST_WIDTH / 2:
+            for half in (group[: len(group) // 2], group[len(group) // 2 :]):
+                yield from self._rule_out(half) if len(half) > 1 else ()
 
     def _under(self, stretch: _Open, sign: float, target: float, trend: int = 0) -> Job[bool]:
         if stretch.ceilings.get(sign, np.inf) > target:
