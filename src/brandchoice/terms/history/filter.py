@@ -136,10 +136,9 @@ class Filter:
     def centred(self) -> Filter:
         """The same filter less what all levels have in common, which cancels out of every choice."""
         if self.level_of[:-1].max() == self.n_levels:  # an alternative without a level isn't shifted
-            return self
-        shift = (
-            1 - np.atleast_2d(self.centre)[0].sum()
-        ) / self.n_levels  # every household's has the same sum
+            return replace(self)  # caching itself would keep it in memory until a full garbage collection
+        total = np.atleast_2d(self.centre)[0].sum()  # the same for every household
+        shift = (1 - total) / self.n_levels
         return replace(self, centre=self.centre + shift, initial=self.initial - shift * self.damping)
 
     def delayed(self, lag: int) -> Filter:
