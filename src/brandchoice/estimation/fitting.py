@@ -166,7 +166,7 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
     for profile in findings.profiles:
         gamma, values = (tuple(each.tolist()) for each in profile.curve())
         at = profile.axis.position
-        drop = DROP * max(inflation, design_effect(problem, best.theta, at, errors))
+        drop = DROP * max(inflation, design_effect(likelihood, findings.peaks[0], at, errors))
         curves[likelihood.parameters.names[at]] = Curve(
             gamma, values, profile_interval(findings, profile, drop, proof.turns)
         )

@@ -100,7 +100,7 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
                 "The data say too little about that. Use a simpler model."
             )
         return None
-    total = yield partial(Scored.of, likelihood, theta, errors != "robust")
+    total = peak.scored = yield partial(Scored.of, likelihood, theta, errors != "robust")
     evaluation = likelihood.finish(theta, total.sums)
     checked = parameters.free & ~unbounded & ~_idle(parameters, theta, evaluation)
     moving = checked & ~parameters.on_bound(theta)
@@ -152,13 +152,13 @@ def _idle(parameters: Parameters, theta: Floats, evaluation: Evaluation) -> Bool
     return idle
 
 
-def design_effect(problem: Problem, theta: Floats, at: int, errors: str) -> float:
+def design_effect(likelihood: Likelihood, peak: Peak, at: int, errors: str) -> float:
     """A plain logit's parameter's variance under these errors, over its classical one. That is how much
     too large a likelihood ratio for it is."""
     if errors == "classical":
         return 1.0
-    likelihood, parameters = problem.likelihood, problem.likelihood.parameters
-    total = problem.total(partial(Scored.of, likelihood, theta, errors != "robust"))
+    parameters, theta, total = likelihood.parameters, peak.point.theta, peak.scored
+    assert total is not None
     moving = parameters.free & ~parameters.on_bound(theta)
     evaluation = likelihood.finish(theta, total.sums)
     if not moving[at] or flat_among(parameters, evaluation.hessian, moving):

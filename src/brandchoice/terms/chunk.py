@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 lazy from scipy.sparse import csr_array
 
 from brandchoice.arrays import Bools, Floats, Ints
+
+WORTH_A_PRODUCT = 20_000  # pairs of offers
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +91,27 @@ class Chunk:
         """(J, J) the sum over occasions of `first` for one alternative times `second` for another."""
         if self.dense:
             return first @ second.T
-        slots, n = first.shape
-        layout = (self.alternative.T.ravel().astype(np.int32), np.arange(0, slots * n + 1, slots))
-        one, other = (csr_array((each.T.ravel(), *layout), (n, count + 1)) for each in (first, second))
-        return (one.T @ other).toarray()[:count, :count]
+        ranges, rest = self.remembered("ranges", None, self._ranges)
+        layout = (self.alternative.T[rest].ravel().astype(np.int32), len(first) * np.arange(len(rest) + 1))
+        one, other = (
+            csr_array((x.T[rest].ravel(), *layout), (len(rest), count + 1)) for x in (first, second)
+        )
+        total = (one.T @ other).toarray()
+        for own in ranges:
+            offered = self.alternative[:, own[0]]
+            total[np.ix_(offered, offered)] += first.take(own, axis=1) @ second.take(own, axis=1).T
+        return total[:count, :count]
+
+    def _ranges(self) -> tuple[list[Ints], Ints]:
+        """Groups of occasions with the same alternatives, which a dense product serves; and the rest."""
+        slots = len(self.alternative)
+        listed = (
+            np.ascontiguousarray(self.alternative.T).view(f"V{self.alternative.itemsize * slots}").ravel()
+        )
+        _, which, sizes = np.unique(listed, return_inverse=True, return_counts=True)
+        large = (sizes * slots**2 >= WORTH_A_PRODUCT) & (sizes > 4)
+        groups = np.split(np.argsort(which, kind="stable"), np.cumsum(sizes[:-1]))
+        return list(compress(groups, large)), np.flatnonzero(~large[which])
 
     def residual(self, p: Floats) -> Floats:
         """(W, n) y - p."""

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from brandchoice.arrays import Floats
+from brandchoice.estimation.covariance import Scored
 from brandchoice.estimation.optimiser import ROUGH, Job, Point, Problem
 from brandchoice.estimation.search.profile import MOST_SAMPLES, Axis, Profile
 from brandchoice.models.likelihood import Likelihood
@@ -24,6 +25,7 @@ class Peak:
     details: dict[str, float] = field(default_factory=dict)
     value: float | None = None  # where it is known better than the climb's own draws give it
     exactly: Callable[[], Job[Peak]] | None = None  # finishes a climb that took short cuts
+    scored: Scored | None = None  # once it has been examined
 
     @property
     def height(self) -> float:
