@@ -79,7 +79,6 @@ class LatentClass(Model):
 
 class LatentClassLogit(Mixture):
     may_run_away = True  # a class that never buys a brand is a finding, not a fault in the data
-    offers_per_chunk = 1 << 14
 
     def __init__(self, design: Design, model: LatentClass, settings: Settings) -> None:
         self.title = f"Latent-class logit, {model.classes} classes"
