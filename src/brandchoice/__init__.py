@@ -22,6 +22,7 @@ lazy from brandchoice.demand.validation import DemandValidation
 lazy from brandchoice.diagnostics.classes import compare_classes
 lazy from brandchoice.diagnostics.hypotheses import test_gamma, test_no_loyalty
 lazy from brandchoice.diagnostics.lag_weights import lag_weights
+lazy from brandchoice.diagnostics.ratios import likelihood_ratio
 lazy from brandchoice.diagnostics.results import TestResult
 lazy from brandchoice.diagnostics.starts import compare_starts
 lazy from brandchoice.diagnostics.state_dependence import test_state_dependence
@@ -90,6 +91,7 @@ __all__ = [
     "fit_demand",
     "lag_weights",
     "lifts",
+    "likelihood_ratio",
     "load",
     "plot_decision",
     "plot_lag_weights",

@@ -1,6 +1,6 @@
 """`fit_demand`, and the class that it returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ from brandchoice.planning.ranges import best_range, delistings
 from brandchoice.planning.rivals import equilibrium, replies
 from brandchoice.reading.groups import Data
 from brandchoice.report.demand_summary import demand_blocks, demand_record
+from brandchoice.terms.restrictions import Bounds
 lazy from brandchoice.report import demand_page
 
 RANDOM_CONSTANTS = Mixed({"const": "normal"})
@@ -99,7 +100,12 @@ def fit_demand(
     constants: bool = True,
     wtp: str | None = None,
     fixed: Mapping[str, float] | None = None,
+    same: Sequence[Sequence[str]] | None = None,
+    bounds: Mapping[str, Bounds] | None = None,
+    start: Mapping[str, float] | None = None,
+    scale: str | None = None,
     errors: str = "cluster",
+    cluster: str | Sequence[str] | None = None,
     prove: bool = True,
     seed: int = 0,
     threads: int | None = None,
@@ -117,7 +123,7 @@ def fit_demand(
         model: That of which brand. By default brand constants are random, and None is the plain logit.
         warmup: How many of each household's first purchases the choice stage takes as given.
         period: The first and last time to model. Earlier trips are warm-up, and later ones are held out.
-        base, constants, wtp, errors, prove, seed: As for `fit`.
+        base, constants, wtp, same, bounds, start, scale, errors, cluster, prove, seed: As for `fit`.
         fixed: Values at which to hold some coefficients. A later stage's are named like "incidence:value".
         threads: How many to use. By default, one for each core.
         client: A Dask client to work on.
@@ -134,7 +140,23 @@ def fit_demand(
             f"alternatives, and "
             f"these are {count:,}. Pool the small ones, or give a `model`: None is the plain logit."
         )
-    specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed, errors, seed)
+    specification = Specification(
+        formula,
+        model,
+        warmup,
+        period,
+        base,
+        constants,
+        wtp,
+        fixed,
+        errors,
+        seed,
+        same,
+        bounds,
+        scale or "",
+        cluster,
+        start,
+    )
     rest = dict(specification.fixed)
 
     def stage(name: Any, terms: str | None) -> StageSpecification:

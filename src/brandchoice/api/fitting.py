@@ -1,6 +1,6 @@
 """`fit` and `load`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from brandchoice.files import PathLike, read_text
 from brandchoice.models.model import Model
 from brandchoice.options import flag
 from brandchoice.reading.groups import Data
+from brandchoice.terms.restrictions import Bounds
 lazy from brandchoice.api.demand import Demand
 lazy from brandchoice.demand.saved.storage import demand_in
 
@@ -31,7 +32,12 @@ def fit(
     constants: bool = True,
     wtp: str | None = None,
     fixed: Mapping[str, float] | None = None,
+    same: Sequence[Sequence[str]] | None = None,
+    bounds: Mapping[str, Bounds] | None = None,
+    start: Mapping[str, float] | None = None,
+    scale: str | None = None,
     errors: str = "cluster",
+    cluster: str | Sequence[str] | None = None,
     prove: bool = True,
     seed: int = 0,
     threads: int | None = None,
@@ -49,7 +55,13 @@ def fit(
         constants: Whether brands have constants.
         wtp: The price column, to estimate in willingness-to-pay space.
         fixed: Values at which to hold some coefficients, by name.
-        errors: "cluster" (by household), "robust" or "classical".
+        same: Lists of coefficients to hold equal, such as [["nest[a]", "nest[b]"]].
+        bounds: The lowest and highest value of some coefficients, such as {"price": (None, 0)}.
+        start: Values to climb from, such as another fit's `coef`.
+        scale: A formula of household columns that multiply all utility, such as "C(group)".
+        errors: "cluster", "robust" or "classical".
+        cluster: A column to cluster by, a pair such as "store:week", or a list of two. By default,
+            households.
         prove: Whether to bound the log-likelihood over all parameter values.
         seed: The seed of a mixture's starts and draws.
         threads: How many to use. By default, one for each core.
@@ -58,7 +70,23 @@ def fit(
     Example:
         >>> bc.fit(panel, "price + feat + loyalty()").coef
     """
-    specification = Specification(formula, model, warmup, period, base, constants, wtp, fixed, errors, seed)
+    specification = Specification(
+        formula,
+        model,
+        warmup,
+        period,
+        base,
+        constants,
+        wtp,
+        fixed,
+        errors,
+        seed,
+        same,
+        bounds,
+        scale or "",
+        cluster,
+        start,
+    )
     return Fit._of(fit_specification(panel, specification, flag("prove", prove), Workers(threads, client)))
 
 

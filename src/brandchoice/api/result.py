@@ -1,6 +1,8 @@
 """`Fit`: an estimate, with a method for all that can be done with one."""
 
+from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,17 +10,21 @@ lazy from matplotlib.figure import Figure
 
 from brandchoice.display.encoding import printable
 from brandchoice.estimation.estimate import Estimate
+from brandchoice.estimation.fitting import with_errors
 from brandchoice.estimation.saved.storage import save_estimate
 from brandchoice.execution.households import Workers
 from brandchoice.files import PathLike
 from brandchoice.reading.groups import Data
 from brandchoice.report.comparison import maketables_coefficients, maketables_statistic
 from brandchoice.report.summary import fit_record, summary
-lazy from brandchoice.decisions import delisting, prices, scenarios
+lazy from brandchoice.applying.lookup import coded, data_of
+lazy from brandchoice.decisions import delisting, margins, prices, scenarios
 lazy from brandchoice.decisions import elasticities as responses
 lazy from brandchoice.decisions import launch as launches
+lazy from brandchoice.decisions import surplus as surpluses
 lazy from brandchoice.decisions import switching as switches
 lazy from brandchoice.decisions.tastes import refit_with_tastes
+lazy from brandchoice.diagnostics import wald
 lazy from brandchoice.prediction import posterior as posteriors
 lazy from brandchoice.prediction import probabilities, validation, willingness
 lazy from brandchoice.report import page
@@ -42,6 +48,7 @@ class Fit(Estimate):
     Attributes:
         coef, se, vcov, vcov_table: The estimates by name, their errors, and their covariance.
         log_likelihood, aic, bic, u_squared: Measures of fit.
+        first_stage: The instruments of any `control()`, and how strong they are.
         maxima: Every maximum found, best first.
         upper_bound: No parameter values give a higher log-likelihood. None if that isn't proved.
         complete_to: No maximum that `maxima` lacks stands out from its surroundings by more log-likelihood
@@ -70,6 +77,10 @@ class Fit(Estimate):
         scenario = scenarios.scenario
         best_prices = prices.best_prices
         launch = launches.launch
+        hypothesis = wald.hypothesis
+        marginal_effects = margins.marginal_effects
+        surplus = surpluses.surplus
+        wtp_distribution = willingness.wtp_distribution
         report = page.write_report
     else:
         predict = Imported("prediction.probabilities", "predict")
@@ -85,6 +96,10 @@ class Fit(Estimate):
         scenario = Imported("decisions.scenarios", "scenario")
         best_prices = Imported("decisions.prices", "best_prices")
         launch = Imported("decisions.launch", "launch")
+        hypothesis = Imported("diagnostics.wald", "hypothesis")
+        marginal_effects = Imported("decisions.margins", "marginal_effects")
+        surplus = Imported("decisions.surplus", "surplus")
+        wtp_distribution = Imported("prediction.willingness", "wtp_distribution")
         report = Imported("report.page", "write_report")
 
     def with_tastes(
@@ -105,6 +120,31 @@ class Fit(Estimate):
         if found is not self:
             self.refit.fit = found
         return found
+
+    def with_errors(
+        self,
+        errors: str = "cluster",
+        panel: Data | None = None,
+        *,
+        cluster: str | Sequence[str] | None = None,
+        threads: int | None = None,
+        client: Any = None,
+    ) -> Fit:
+        """The same estimates with other standard errors, which every interval and test then uses.
+
+        Args:
+            errors, cluster: As for `fit`.
+            panel: The data that was fitted, if the fit holds none.
+            threads: How many to use. By default, one for each core.
+            client: A Dask client to work on.
+
+        Example:
+            >>> fit.with_errors("classical").se
+        """
+        view = partial(coded, self.without_data())
+        return Fit._of(
+            with_errors(self, data_of(self, panel), errors, cluster, Workers(threads, client), view)
+        )
 
     def plot_profile(self, path: PathLike | None = None) -> Figure:
         """Draws the best log-likelihood at each γ, with the maxima and the bound.

@@ -17,7 +17,7 @@ from brandchoice.applying.scene import Lens
 from brandchoice.applying.setting import Piece, Setting
 from brandchoice.applying.widening import widened
 from brandchoice.arrays import Floats
-from brandchoice.data.panel import Panel
+from brandchoice.data.panel import CROSS_SECTION, Panel
 from brandchoice.data.trips import purchases_if_any
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.estimation.estimate import Estimate
@@ -108,6 +108,7 @@ def applied(
     fit = widened(fit, data) if new_items else fit
     lens = Lens(fit.likelihood, given == "history" and fit.likelihood.by_household)
     implicit = history is None and (lens.conditional or specification.has_history) and data is not fit.panel
+    implicit &= fit.roles.household != CROSS_SECTION  # whose ids are only row numbers
     past = fit.panel if implicit else choices_in(history) if history else None
     if past is not None and not has_choices(past):
         raise BrandChoiceError("The history has no choices. Name its `choice` column when you read it.")

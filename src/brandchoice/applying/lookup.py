@@ -10,7 +10,7 @@ import polars as pl
 from brandchoice.arrays import Floats
 from brandchoice.data.names import match
 from brandchoice.data.panel import Panel
-from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.errors import BrandChoiceError, listing, unknown
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.opening import choices_in
 from brandchoice.execution.households import Households
@@ -47,6 +47,13 @@ def coded(fit: Estimate, panel: Panel) -> Panel:
     if fit.specification.has_history:
         panel.require_order()
     panel = panel.with_alternatives(fit.alternatives)
+    for name in fit.specification.columns:
+        gaps = (found := match(name, panel.offers.columns)) and panel.offers[found].has_nulls()
+        if gaps and (new := set(panel.variable(name).lacking) - set(fit.survey.lacking.get(name, ()))):
+            raise BrandChoiceError(
+                f"`{name}` has no values for {listing(sorted(new))} here, but had in the data that was "
+                "fitted. Add them."
+            )
     saved = {
         name: values
         for name, values in fit.survey.brand_columns.items()
@@ -64,6 +71,11 @@ def loyalty_term(fit: Estimate, label: str | None) -> Loyalty:
     if label is not None and label not in terms:
         raise unknown("loyalty term", label, terms)
     return terms[label or next(iter(terms))]
+
+
+def require_past(fit: Estimate, has_choices: bool, learns: bool = False) -> None:
+    if not has_choices and (fit.feeds_back or learns):
+        raise BrandChoiceError("This starts from households' actual purchases. Name the `choice` column.")
 
 
 def require_plain_logit(fit: Estimate, what: str) -> None:

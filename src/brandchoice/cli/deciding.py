@@ -22,6 +22,7 @@ from brandchoice.cli.options import (
     Tastes,
     Work,
     listed,
+    lists,
     number_or_text,
     numbers,
     pairs,
@@ -140,8 +141,7 @@ def limits_of(option: str, given: list[str] | None) -> dict[str, Any]:
 
 
 def changes_of(texts: list[str], where: list[str] | None) -> list[Change]:
-    limits = {name: listed(values) for name, values in pairs("--where", where).items()}
-    return [_change(limits, each) for each in texts]
+    return [_change(lists("--where", where), each) for each in texts]
 
 
 def _change(where: dict[str, list[str]], text: str) -> Change:

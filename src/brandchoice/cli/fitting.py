@@ -149,19 +149,6 @@ def compare(*fits: Saved, format: Literal["text", "markdown", "latex"] = "text",
     show(table if json else getattr(table, format)(), json)
 
 
-def wtp(fit: Saved, /, *, price: str | None = None, out: Table = None, json: Json = False) -> None:
-    """Willingness to pay for each term, with intervals.
-
-    Parameters
-    ----------
-    price
-        The term that measures money. `price` by default.
-    """
-
-    check_outputs([fit], out)
-    show(choice_of(bc.load(fit)).wtp(price), json, out)
-
-
 def posterior(
     fit: Saved,
     data: Data,

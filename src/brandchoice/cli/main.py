@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError
 
-from brandchoice.cli import data, deciding, diagnostics, fitting, planning, predicting
+from brandchoice.cli import data, deciding, diagnostics, fitting, inference, planning, predicting
 from brandchoice.errors import BrandChoiceError
 from brandchoice.machine import within_memory
 
@@ -44,7 +44,12 @@ COMMANDS: list[Callable[..., None]] = [
     fitting.compare,
     fitting.compare_classes,
     fitting.posterior,
-    fitting.wtp,
+    inference.wtp,
+    inference.hypothesis,
+    inference.likelihood_ratio,
+    inference.errors,
+    inference.marginal_effects,
+    inference.surplus,
     diagnostics.state_dependence,
     diagnostics.compare_starts,
     diagnostics.test,

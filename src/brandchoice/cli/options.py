@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
@@ -26,13 +27,20 @@ Saved = Annotated[Path, Parameter(help="A fit saved with `brandchoice fit --save
 Tastes = Annotated[bool, Parameter(help="First refit a model that has no control for brand tastes with one.")]
 History = Annotated[str | None, Parameter(help="A file of the households' earlier purchases.")]
 Pairs = Annotated[list[str] | None, Parameter(negative=())]
+Errors = Annotated[Literal["cluster", "robust", "classical"], Parameter(help="The kind of standard errors.")]
+Cluster = Annotated[
+    list[str] | None,
+    Parameter(
+        negative=(), help="A column to cluster errors by, or a pair as in store:week. May be given twice."
+    ),
+]
 
 
 @Parameter(name="*", group="Data")
 @dataclass(frozen=True)
 class Columns:
     household: str | None = None
-    "The column of household ids."
+    "The column of household ids. Without it, each choice is another person's."
     choice: str | None = None
     "The column with the brand bought (wide) or the chosen flag (long)."
     occasion: str | None = None
@@ -61,11 +69,14 @@ class Columns:
     "The decimal mark, where the file leaves it in doubt."
     sheet: str | None = None
     "The sheet of a workbook."
+    rows: Pairs = None
+    "COLUMN=VALUE,VALUE reads only the rows with one of those values. May be repeated."
 
     def given(self) -> dict[str, Any]:
         options = {
             name: value for name, value in asdict(self).items() if value is not None and name != "code"
         }
+        options |= {"rows": lists("--rows", self.rows)} if self.rows else {}
         return options | ({"alternatives": pairs("--code", self.code)} if self.code else {})
 
     def read(self, source: str) -> Panel:
@@ -77,6 +88,7 @@ class Columns:
         if work.memory or path.is_dir() or (work.scheduler and path.suffix.lower() == ".parquet"):
             if options.pop("sheet", None):
                 raise BrandChoiceError("--sheet is for workbooks, and only Parquet data can stay on disk.")
+            refuse_options("data that stays on disk", rows=options.pop("rows", None))
             return bc.scan(path, memory=work.memory, like=like, **options)
         return bc.read(source, like=like, **options)
 
@@ -137,10 +149,18 @@ class Modelling:
     "Include brand constants."
     fixed: Pairs = None
     "NAME=VALUE holds a coefficient. May be repeated."
+    same: Pairs = None
+    "NAME,NAME holds coefficients equal. May be repeated."
+    bound: Pairs = None
+    "NAME=LOWEST,HIGHEST limits a coefficient. Either may be empty, as in price=,0. May be repeated."
+    start: Pairs = None
+    "NAME=VALUE gives a coefficient's starting value. May be repeated."
+    scale: str | None = None
+    "A formula of household columns that multiply all utility, such as C(group)."
     wtp: str | None = None
     "The price column, to estimate in willingness-to-pay space."
     nest: Pairs = None
-    "NAME=BRAND,BRAND makes a nested logit. May be repeated."
+    "NAME=BRAND,BRAND makes a nested logit. May be repeated, and nests may overlap."
     classes: int | None = None
     "The number of latent classes."
     common: Pairs = None
@@ -165,8 +185,8 @@ class Modelling:
     "In a mixture, allow for purchases made before the data began."
     learn_from_warmup: bool = True
     "In a mixture, let warm-up purchases inform each household's tastes."
-    errors: Literal["cluster", "robust", "classical"] = "cluster"
-    "The kind of standard errors."
+    errors: Errors = "cluster"
+    cluster: Cluster = None
     seed: int = 0
     "The seed of anything random."
     threads: int | None = None
@@ -176,9 +196,29 @@ class Modelling:
         period = self.period and tuple(map(number_or_text, self.period))
         unchanged = {
             name: getattr(self, name)
-            for name in ("warmup", "base", "constants", "wtp", "errors", "seed", "threads")
+            for name in (
+                "warmup",
+                "base",
+                "constants",
+                "wtp",
+                "scale",
+                "errors",
+                "cluster",
+                "seed",
+                "threads",
+            )
         }
-        return unchanged | {"model": self._model(), "period": period, "fixed": numbers("--fixed", self.fixed)}
+        return unchanged | {
+            "model": self._model(),
+            "period": period,
+            "fixed": numbers("--fixed", self.fixed),
+            "same": [listed(each) for each in self.same or ()],
+            "bounds": {
+                name: tuple(number_or_text(end) if end else None for end in ends)
+                for name, ends in lists("--bound", self.bound).items()
+            },
+            "start": numbers("--start", self.start),
+        }
 
     def _model(self) -> Any:
         if sum(map(bool, (self.nest, self.classes is not None, self.random))) > 1:
@@ -200,7 +240,7 @@ class Modelling:
             raise BrandChoiceError(
                 "--starts, --no-unseen-history and --no-learn-from-warmup need --classes or --random."
             )
-        nests = {name: listed(members) for name, members in pairs("--nest", self.nest).items()}
+        nests = lists("--nest", self.nest)
         return bc.Nested(nests) if nests else None
 
     def fit(self, panel: Panel, formula: str) -> Fit:
@@ -216,7 +256,12 @@ def number_or_text(text: str) -> float | str:
 
 
 def listed(text: str) -> list[str]:
-    return [each.strip() for each in text.split(",")]
+    """Split at its commas, but for those inside brackets, as in `allocation[train,rail]`."""
+    return [each.strip() for each in re.split(r",(?![^\[(]*[\])])", text)]
+
+
+def lists(option: str, given: list[str] | None) -> dict[str, list[str]]:
+    return {name: listed(values) for name, values in pairs(option, given).items()}
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:

@@ -143,6 +143,8 @@ def _variable_oddities(panel: Panel, variable: Variable) -> Iterator[str]:
     name, values = variable.name, variable.values
     if panel.steps and name in ("price_filled", "store"):  # prepare made them, and its audit covers them
         return
+    if variable.lacking:
+        yield f"`{name}` has no values for {listing(variable.lacking)}, so it counts as 0 there."
     if values.min() == values.max():
         yield f"`{name}` has the same value everywhere."
     if variable.grain != "offer" or variable.levels or not re.search(PRICE_NAME, name):

@@ -21,6 +21,8 @@ lazy from brandchoice.data.trips import purchases_in
 lazy from brandchoice.data.variables import variable, variable_names
 
 Grain = Literal["offer", "occasion", "alternative"]
+# The columns that `read` adds where the data has no households, or no names for its alternatives.
+CROSS_SECTION, UNLABELLED = "(case)", "(option)"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ class Origin:
     offer_row: NDArray[np.int64] | None = None  # long layout only; None if offer i is row i
     decimal: str | None = None  # the decimal mark of numbers held as text
     wide_columns: dict[str, dict[str, str]] = field(default_factory=dict)  # variable to brand to column
-    gaps: dict[str, str] = field(default_factory=dict)  # wide variables that lack a column, to the message
+    gaps: dict[str, str] = field(
+        default_factory=dict
+    )  # wide variables that wrongly lack a column: the message
     missing: tuple[str, ...] = MISSING  # text that stands for a missing value
     invented_occasions: bool = False  # `save` numbered the occasions, so the numbers don't settle ties
 
@@ -66,6 +70,7 @@ class Variable:
     grain: Grain  # `values` has one entry per offer, per occasion or per alternative
     values: NDArray[np.float64] | NDArray[np.int32]  # numbers, or codes into `levels`
     levels: tuple[str, ...] | None = None  # set for categories only
+    lacking: tuple[str, ...] = ()  # the alternatives that have no values at all, and so get 0
 
     def __post_init__(self) -> None:
         _freeze(self)

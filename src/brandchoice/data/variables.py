@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from brandchoice.data.alternatives import positions
 from brandchoice.data.arrays import owner
-from brandchoice.data.columns.column import Column, is_text
+from brandchoice.data.columns.column import Column, is_missing, is_text
 from brandchoice.data.columns.numbers import numbers_if_any
 from brandchoice.data.names import find, fold, match
 from brandchoice.data.panel import Grain, Panel, Variable
@@ -55,7 +55,12 @@ def variable(panel: Panel, name: str, category: bool) -> Variable:
         column = Column(
             frame[found], _locator(panel, found, grain), panel.origin.decimal, panel.origin.missing
         )
-        return _checked(name, grain, column, category)
+        try:
+            return _checked(name, grain, column, category)
+        except BrandChoiceError:
+            if grain != "offer" or category or (filled := _with_zeros(panel, name, column)) is None:
+                raise
+        return filled
     # An alternative that is never on offer needs no attributes.
     present = np.flatnonzero(offered(panel))
     column = Column(
@@ -67,6 +72,26 @@ def variable(panel: Panel, name: str, category: bool) -> Variable:
     values: NDArray[Any] = np.zeros(len(panel.alternatives), dtype=checked.values.dtype)
     values[present] = checked.values
     return Variable(name, grain, values, checked.levels)
+
+
+def _with_zeros(panel: Panel, name: str, column: Column) -> Variable | None:
+    """A number that some alternatives never have, as a car has no headway. All that is sold has a price."""
+    missing, count = is_missing(column.values, column.missing), len(panel.alternatives)
+    given, absent = (
+        np.bincount(panel.offer_alternative[each], minlength=count) > 0 for each in (~missing, missing)
+    )
+    if (given & absent).any() or not (given.any() and absent.any()) or is_price(name):
+        return None
+    if (found := numbers_if_any(column.take(np.flatnonzero(~missing)))) is None:
+        return None
+    values = np.zeros(len(missing))
+    values[~missing] = found
+    return Variable(name, "offer", values, lacking=tuple(compress(panel.alternatives, absent)))
+
+
+def is_price(name: str) -> bool:
+    """Unlike a cost, which walking lacks."""
+    return "price" in name.casefold()
 
 
 def refuse_placeholder_prices(panel: Panel, prices: Variable) -> None:

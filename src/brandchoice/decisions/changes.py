@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.data.arrays import owners
 from brandchoice.data.names import fold, match
-from brandchoice.data.panel import Variable
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.execution.households import Households
 from brandchoice.options import finite_number, names_of, settle, whole_number
@@ -103,7 +101,7 @@ def changed(changes: Sequence[Change], shelves: Shelves) -> Shelves:
         first, last = change.periods or (1, np.inf)
         where = listed.take(grid.alternative) & ((period >= first) & (period <= last))
         for name, values in (change.where or {}).items():
-            labels, codes = _labels(grid.sample, name)
+            labels, codes = grid.sample.labels(name)
             where &= np.isin(labels, list(map(fold, values)))[grid.values(codes)]
         if change.column == AVAILABLE:
             offered = offered & ~where
@@ -154,16 +152,7 @@ def check_reach(changes: Sequence[Change], periods: int, samples: Households) ->
 
 
 def _found(name: str, values: Sequence[str], sample: Sample) -> list[str]:
-    return list(set(map(fold, values)).intersection(_labels(sample, name)[0]))
-
-
-def _labels(sample: Sample, name: str) -> tuple[list[str], Variable]:
-    panel = sample.panel
-    if match(name, [panel.roles.household, "household"]) and not match(name, panel.variable_names):
-        codes = Variable(name, "occasion", owners(panel.household_start).astype(np.int32))
-        return list(map(fold, panel.households.to_list())), codes
-    codes = sample.variable(name, category=True)
-    return list(map(fold, codes.levels or ())), codes
+    return list(set(map(fold, values)).intersection(sample.labels(name)[0]))
 
 
 def periods_of(change: Change) -> slice:

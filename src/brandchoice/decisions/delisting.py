@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from brandchoice.applying.application import Sums, applied
-from brandchoice.applying.lookup import data_of, model_column, require_plain_logit, unit_costs
+from brandchoice.applying.lookup import data_of, model_column, require_past, require_plain_logit, unit_costs
 from brandchoice.applying.scene import Lens
 from brandchoice.arrays import Floats
-from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.uncertainty import interval
 from brandchoice.execution.households import Workers
@@ -54,10 +53,7 @@ def delistings(
     leaving = finite_number("walk_away", walk_away, 0, 1)
     money = None if costs is None else (model_column(fit, text("price", price)), unit_costs(fit, costs))
     with applied(fit, panel, Workers(threads, client), "history") as application:
-        if not application.has_choices and fit.feeds_back:
-            raise BrandChoiceError(
-                "The ranking starts from households' actual purchases. Name the `choice` column."
-            )
+        require_past(fit, application.has_choices)
         value, error = application.average(
             partial(_losses, leaving, money), lambda sums: sums / sums[0].sum()
         )

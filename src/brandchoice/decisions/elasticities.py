@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from brandchoice.applying.application import Given, Sums, applied
-from brandchoice.applying.lookup import data_of, model_column
+from brandchoice.applying.lookup import data_of, model_column, require_past
 from brandchoice.applying.scene import Lens
 from brandchoice.arrays import Floats
 from brandchoice.decisions.changes import Change, outcomes
+from brandchoice.decisions.margins import household_column, household_elasticities
 from brandchoice.decisions.tastes import Basis, basis_of
-from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.errors import unknown
 from brandchoice.estimation.estimate import Estimate
 from brandchoice.estimation.uncertainty import with_interval
 from brandchoice.execution.households import Workers
@@ -46,7 +47,7 @@ def elasticities(
 
     Args:
         fit: The fitted model.
-        column: The one that changes.
+        column: The one that changes. One that describes the household changes for all brands at once.
         panel: Data from `read` or `scan`. By default, that which was fitted.
         run: "short" holds the past as it was. "long" is `periods` purchases into a lasting change.
         cross: False keeps only each brand's effect on itself, which suits hundreds of brands.
@@ -60,8 +61,13 @@ def elasticities(
     Example:
         >>> fit.elasticities("price", cross=False)
     """
+    data_of(fit, panel)
+    if run == "short" and (name := household_column(fit, column)):
+        return household_elasticities(fit, name, panel, Workers(threads, client))
+    # A comparison such as `price > 2` may step at the value itself, so then both points lie past it.
+    past = 1e-6 * any(each.comparisons for each in fit.specification.terms.expressions)
     # Simulated shares need a step that shows above their noise.
-    down, up = (0.0, 1e-6) if run == "short" else (-0.05, 0.05)
+    down, up = (past, past + 1e-6) if run == "short" else (-0.05, 0.05)
 
     def elasticity(before: Floats, change: Floats) -> Floats:
         return np.log1p(change / before)[None] / (up - down)
@@ -200,10 +206,7 @@ class _Question:
             )
 
         with applied(fit, self.panel, self.workers, self.given) as application:
-            if not application.has_choices and (fit.feeds_back or application.lens.conditional):
-                raise BrandChoiceError(
-                    "The short run starts from households' actual purchases. Name the `choice` column."
-                )
+            require_past(fit, application.has_choices, application.lens.conditional)
             return application.average(partial(_purchases_moved, changes, self.cross), finish)
 
 

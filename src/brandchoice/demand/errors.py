@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from brandchoice.applying.census import Roll
-from brandchoice.arrays import Floats
+from brandchoice.arrays import Bools, Floats
 from brandchoice.demand.estimate import Stage, Stages
 from brandchoice.demand.stages import buyers_in
 from brandchoice.demand.trips import Purchases, in_parts, part_of
 from brandchoice.estimation.covariance import Scores, covariance, firmed
 from brandchoice.estimation.estimate import Estimate
-from brandchoice.estimation.optimality import flat_directions
+from brandchoice.estimation.optimality import flat_directions, unit_diagonal
 from brandchoice.execution.households import Households
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.terms.grid import Sample
@@ -32,9 +32,8 @@ def stacked_covariance(
         *(each.likelihood for each in stages.later),
     ]
     thetas = [maximum.theta, *(each.theta for each in stages.later)]
-    moving = np.concatenate(
-        [np.diag(each.theta_vcov) > 0 for each in (maximum, *(s.maxima[0] for s in stages.later))]
-    )
+    maxima = [maximum, *(each.maxima[0] for each in stages.later)]
+    moving = np.concatenate([each.moving(own) for each, own in zip(maxima, likelihoods, strict=True)])
     total = valued.sum(partial(_Stacked.of, likelihoods, thetas, stages))
     total = replace(total, scores=total.scores.with_prior(choice.likelihood.design.prior))
     slopes = np.zeros((len(moving), len(moving)))
@@ -50,7 +49,28 @@ def stacked_covariance(
     scores = total.scores if choice.errors != "classical" else replace(total.scores, products=-slopes)
     slopes = slopes.copy()
     slopes[count:, :count] = _slopes_by_choice(trips, roll, choice, stages)
-    return covariance(slopes, scores, moving, "robust" if choice.errors == "classical" else "cluster")
+    vcov = covariance(slopes, scores, moving, "robust" if choice.errors == "classical" else "cluster")
+    if choice.specification.has_own_errors:
+        vcov = _with_choice_errors(vcov, slopes, moving, maximum.theta_vcov)
+    return choice.likelihood.ties.copied_twice(vcov)
+
+
+def _with_choice_errors(vcov: Floats, slopes: Floats, moving: Bools, wanted: Floats) -> Floats:
+    """Stretches the choice's errors to the `wanted` covariance, and with them what they pass on."""
+    own, later = np.split(np.flatnonzero(moving), [moving[: len(wanted)].sum()])
+    scaled, unit = unit_diagonal(vcov[np.ix_(own, own)])
+    stretch = _power(wanted[np.ix_(own, own)] * np.outer(unit, unit), 0.5) @ _power(scaled, -0.5)
+    extra, change = stretch * unit / unit[:, None] - np.eye(len(own)), np.eye(len(vcov))
+    change[np.ix_(own, own)] += extra
+    change[np.ix_(later, own)] -= np.linalg.solve(
+        slopes[np.ix_(later, later)], slopes[np.ix_(later, own)] @ extra
+    )
+    return change @ vcov @ change.T
+
+
+def _power(matrix: Floats, power: float) -> Floats:
+    sizes, directions = np.linalg.eigh(matrix)
+    return (directions * np.maximum(sizes, 1e-12) ** power) @ directions.T
 
 
 @dataclass(frozen=True)
@@ -76,7 +96,7 @@ class _Stacked:
                 sums[k], scores = likelihood.with_scores(
                     thetas[k], likelihood.pack(likelihood.with_past(grid)), True
                 )
-                rows[np.ix_(owners[k][grid.households], at)] = scores
+                rows[np.ix_(owners[k][grid.households], at)] = likelihood.ties.pooled(scores)
         return cls(sums, Scores.of(rows, count=int(rows.any(axis=1).sum())))
 
     def __add__(self, other: _Stacked) -> _Stacked:
@@ -88,6 +108,7 @@ def _slopes_by_choice(trips: Households, roll: Roll, choice: Estimate, stages: S
     """Of the later stages' scores, which the choice's parameters reach through `value()`. They are averages,
     so a sample of households gives them."""
     theta, errors = choice.maximum.theta, np.sqrt(np.diag(choice.maximum.theta_vcov))
+    errors, tied = errors * choice.likelihood.parameters.free, choice.likelihood.ties.copied
     slopes = np.zeros((sum(len(each.theta) for each in stages.later), len(theta)))
     if not any(map(_has_value, stages.later)):
         return slopes
@@ -98,7 +119,7 @@ def _slopes_by_choice(trips: Households, roll: Roll, choice: Estimate, stages: S
     few = trips.chunks(partial(in_parts, lot=lot), part_of, "within budget")
     with closing(few):
         size, centre, *moved = few.totals(
-            [_trips, *(partial(_gradients, stages, theta + step) for step in (0 * theta, *steps))]
+            [_trips, *(partial(_gradients, stages, tied(theta + step)) for step in (0 * theta, *steps))]
         )
     slopes[:, errors > 0] = (np.reshape(moved, (-1, len(centre))) - centre).T / steps.sum(axis=1)
     return slopes * roll.modelled.sum() / size

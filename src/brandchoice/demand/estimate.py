@@ -205,6 +205,7 @@ class DemandEstimate:
             np.concatenate([first.lower, *(each.lower for each in later)]),
             np.concatenate([first.upper, *(each.upper for each in later)]),
             np.concatenate([first.squared, *(each.spreads for each in later)]),
+            np.concatenate([first.linear_range, *(each.linear_range for each in later)]),
         )
 
 

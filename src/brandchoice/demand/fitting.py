@@ -2,11 +2,10 @@
 
 import math
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
 from operator import add
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from brandchoice.demand.usual import Usual
 from brandchoice.demand.valuing import Valuer
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.fitting import fit_specification
-from brandchoice.estimation.maxima import Maximum, Summit, examine
+from brandchoice.estimation.maxima import examine
 from brandchoice.estimation.opening import problem_on
 from brandchoice.estimation.optimality import flat_directions
 from brandchoice.estimation.optimiser import ROUGH, Problem
@@ -100,10 +99,9 @@ def _valued(valuer: Valuer, piece: tuple[Sample, Ints]) -> Sample:
 
 
 def _with_errors(stage: Stage, vcov: Floats) -> Stage:
-    best: dict[str, Any] = {each.name: getattr(stage.maxima[0], each.name) for each in fields(Summit)} | {
-        "theta_vcov": vcov.copy()
-    }
-    return replace(stage, maxima=(Maximum.of(stage.likelihood, Summit(**best)), *stage.maxima[1:]))
+    return replace(
+        stage, maxima=(stage.maxima[0].with_vcov(stage.likelihood, vcov.copy()), *stage.maxima[1:])
+    )
 
 
 def _fit_stage(

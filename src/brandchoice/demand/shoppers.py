@@ -9,7 +9,6 @@ from brandchoice.arrays import Bools, Floats, Ints
 from brandchoice.demand.estimate import Stages
 from brandchoice.demand.stages import buyers_in
 from brandchoice.demand.trips import Purchases
-from brandchoice.demand.usual import on_each_trip
 from brandchoice.kernels.habits import Offers, State
 from brandchoice.kernels.luck import NEEDS, Luck
 from brandchoice.kernels.trips import FREE, Propensities, StageColumns, Takings, advance_trips
@@ -36,7 +35,7 @@ class TripShelves(Shelves):
         )
         first = plain.filters.in_choice + len(remembered_in(whether))
         columns = StageColumns(
-            np.ascontiguousarray(on_each_trip(columns_on(whether, grid), grid)[:, None]),
+            np.ascontiguousarray(grid.on_each_occasion(columns_on(whether, grid))[:, None]),
             columns_on(amount, grid),
             np.array(grid.alternative, order="C"),
             first,

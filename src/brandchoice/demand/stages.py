@@ -20,8 +20,10 @@ from brandchoice.terms.formula.syntax import Node
 from brandchoice.terms.grid import Sample
 from brandchoice.terms.history.trips import Constant, Opening, Pace, Period, Supply, calls_for
 from brandchoice.terms.parameters import CONSTANTS
+from brandchoice.terms.restrictions import Restrictions
 from brandchoice.terms.span import Span
 from brandchoice.terms.survey import Survey, take_survey
+from brandchoice.terms.transforms import BoxCox
 
 DEFAULT_INCIDENCE = "value() + stock() + supply() + pace() + opening() + drift()"
 QUANTITY_HISTORY = "stock() + drift()"
@@ -107,7 +109,7 @@ class StageSpecification:
                 f"Fix `{held[0]}` in the formula, as in `stock(half_life=14)` or `pace(gamma=0.9)`."
             )
         likelihood = StageLikelihood(
-            Design(formula, survey, names[choice.base], False, self.fixed, added=added),
+            Design(formula, survey, names[choice.base], False, Restrictions(self.fixed), added=added),
             self.counts,
             self.fixed,
         )
@@ -123,5 +125,8 @@ def buyers_in(trips: Panel) -> Bools:
 
 def _marketing_terms(choice: Design) -> list[Term]:
     steady = {*choice.survey.by_occasion, *choice.survey.by_alternative}
-    ordinary = [term for term in choice.formula.terms if all(isinstance(each, Expression) for each in term)]
+    terms = [
+        tuple(f.expression if isinstance(f, BoxCox) else f for f in term) for term in choice.formula.terms
+    ]
+    ordinary = [term for term in dict.fromkeys(terms) if all(isinstance(each, Expression) for each in term)]
     return [term for term in ordinary if any(name not in steady for each in term for name in each.columns)]

@@ -1,6 +1,8 @@
 """The usual shelf, which `value()` compares each trip's with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import methodcaller
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from brandchoice.terms.design import Design
 from brandchoice.terms.features import Feature
 from brandchoice.terms.grid import Grid, Sample
 from brandchoice.terms.history.reference import ReferenceGap
+from brandchoice.terms.transforms import BoxCox
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Usual:
 
     offered: tuple[bool, ...]
     features: dict[str, tuple[float, ...]]
-    prices: dict[str, tuple[float, ...]]  # the columns that reference prices follow
+    prices: dict[str, tuple[float, ...]]  # the columns that reference prices follow, and Box-Cox terms' logs
 
     @staticmethod
     def sums(design: Design, trips: Sample) -> Floats:
@@ -33,7 +36,7 @@ class Usual:
         columns = [
             1.0,
             *(each.multiplier(grid, design.survey) for each in features),
-            *map(grid.current, prices),
+            *(values(grid) for values in prices.values()),
         ]
         return np.array([(grid.modelled(grid.offered) * each) @ grid.weight for each in columns])
 
@@ -47,7 +50,7 @@ class Usual:
         """Whether one from a file is whole."""
         named = list(self.features) == [each.name for each in _marketing(design)] and list(
             self.prices
-        ) == _watched(design)
+        ) == list(_watched(design))
         sizes = {len(each) for each in (self.offered, *self.features.values(), *self.prices.values())}
         return named and sizes == {len(design.alternatives)} and any(self.offered)
 
@@ -67,20 +70,17 @@ class Usual:
             column[:] = self._factors(design, feature, grid)
         for f, (_, feature, term) in enumerate(remembered_in(design)):
             multiplier[f] = self._factors(design, feature, grid)
-            if isinstance(term, ReferenceGap):
-                gate[f] = np.array(self.prices[term.column])[:, None]
+            if isinstance(term, ReferenceGap | BoxCox):
+                gate[f] = np.array(self.prices[term.label if isinstance(term, BoxCox) else term.column])[
+                    :, None
+                ]
         return offers._replace(
             alternative=alternative, stocked=alternative, columns=columns, multiplier=multiplier, gate=gate
         )
 
     def _factors(self, design: Design, feature: Feature, grid: Grid) -> Floats:
         own, mean = _split(design, feature)[0], np.array(self.features.get(feature.name, [1.0]))[:, None]
-        return mean * on_each_trip(own.multiplier(grid, design.survey), grid) if own.factors else mean
-
-
-def on_each_trip(values: Floats, grid: Grid) -> Floats:
-    """(..., n) from (..., W, n), for what is the same in every slot that isn't empty."""
-    return values[..., grid.modelled(grid.offered).argmax(axis=0), np.arange(values.shape[-1])]
+        return mean * grid.on_each_occasion(own.multiplier(grid, design.survey)) if own.factors else mean
 
 
 def _split(design: Design, feature: Feature) -> tuple[Feature, Feature]:
@@ -95,5 +95,8 @@ def _marketing(design: Design) -> list[Feature]:
     return [rest for feature in design.features if (rest := _split(design, feature)[1]).factors]
 
 
-def _watched(design: Design) -> list[str]:
-    return sorted({each.history.column for each in design.features if isinstance(each.history, ReferenceGap)})
+def _watched(design: Design) -> dict[str, Callable[[Grid], Floats]]:
+    terms = [each.history for each in design.features]
+    prices = sorted({each.column for each in terms if isinstance(each, ReferenceGap)})
+    logs = {each.label: each.logs for each in terms if isinstance(each, BoxCox)}
+    return {**{name: methodcaller("current", name) for name in prices}, **logs}

@@ -57,6 +57,6 @@ class Valuer:
         picks = np.asarray(ahead.sample.panel.choice)[ahead.like].astype(np.int64)
         observe_values(
             shelves.offers, self.usual.beside(shelves), shelves.filters, simulator.tastes, state, picks,
-            np.array(weights, order="C"), values,
+            np.array(weights, order="C"), np.empty((0, 0)), values,
         )  # fmt: skip
         return values

@@ -98,16 +98,15 @@ def test_no_loyalty(
     if any(name in fit.specification.fixed for name in uses):
         raise BrandChoiceError(f"`{loyalty.label}` is fixed in this fit, so there is nothing to test.")
     idle = {each.name: 0.5 for each in loyalty.smoothing if each.mode != "fixed"}
-    restricted = replace(
-        fit.specification, fixed={**idle, **fit.specification.fixed, **dict.fromkeys(uses, 0.0)}
-    )
+    freed = fit.specification.freeing([*uses, *idle])
+    restricted = replace(freed, fixed={**idle, **fit.specification.fixed, **dict.fromkeys(uses, 0.0)})
     return _bootstrap(fit, panel, restricted, "No loyalty (β = 0)", replications, seed)[0]
 
 
 def _estimated_term(fit: Estimate, label: str | None) -> Loyalty:
     loyalty, parameters = loyalty_term(fit, label), fit.likelihood.parameters
     require_plain_logit(fit, "This test")
-    if not parameters.free[parameters.position[loyalty.gamma.name]]:
+    if not parameters.free[parameters.leader_of(loyalty.gamma.name)]:
         raise BrandChoiceError(f"`{loyalty.gamma.name}` is fixed in this fit, so there is nothing to test.")
     return loyalty
 

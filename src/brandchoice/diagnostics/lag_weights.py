@@ -17,7 +17,7 @@ from scipy.special import chdtrc
 from brandchoice.applying.lookup import loyalty_term, panel_of, require_plain_logit
 from brandchoice.arrays import Floats
 from brandchoice.data.panel import Panel
-from brandchoice.diagnostics.results import TestResult
+from brandchoice.diagnostics.results import TestResult, verdict
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.covariance import Scored, covariance
 from brandchoice.estimation.estimate import Estimate
@@ -110,13 +110,14 @@ def lag_weights(
         fit.survey,
         specification.base,
         specification.constants,
-        held,
+        replace(specification.restrictions, fixed=held),
         added=[*slopes.values(), *weights],
+        scale=specification.scaled_by,
     )
     added = np.arange(design.n_linear - len(weights), design.n_linear)
     with open_problem(panel, specification, likelihood=Logit(design)) as problem:
         start = design.parameters.start
-        start[: fitted.n_linear] = theta[: fitted.n_linear]
+        start[[design.parameters.position[name] for name in fitted.parameters.names]] = theta
         general, hessian = (
             design.parameters.free_except(added),
             problem.solve(evaluate(problem.likelihood, start)).hessian,
@@ -152,11 +153,7 @@ def lag_weights(
 
 def _result(statistic: float, df: int, value: float, weights: pl.DataFrame) -> TestResult:
     null, p_value = "The Guadagni-Little restrictions", float(chdtrc(df, statistic))
-    verdict = "are" if p_value <= 0.05 else "aren't"
-    conclusion = (
-        f"{null} {verdict} rejected at the 5% level: likelihood ratio {statistic:.2f} on {df} degrees of "
-        f"freedom, p = {p_value:.3g}."
-    )
+    conclusion = verdict(null, "likelihood ratio", statistic, df, p_value, "are")
     return TestResult(null, statistic, p_value, conclusion, df, log_likelihood=value, weights=weights)
 
 

@@ -13,8 +13,8 @@ class TestResult(Result):
 
     Attributes:
         null: The hypothesis that was tested.
-        statistic: A likelihood ratio or, for state dependence, the `gain`.
-        p_value: The chance of a statistic as large, if the hypothesis is true.
+        statistic: A likelihood ratio, a Wald χ² or, for state dependence, the `gain`.
+        p_value: The chance of a statistic as large, if the hypothesis is true. NaN where none is known.
         conclusion: The finding in words.
         df: The degrees of freedom, where the statistic is compared with χ².
         replications: How many simulated or shuffled panels it is compared with.
@@ -25,6 +25,7 @@ class TestResult(Result):
         model: The kind of model that those were fitted with.
         weights: For each `kind` ("lag" or "initial") and `k`, the `restricted` weight, and the `free` one
             with its interval.
+        estimates: Each `expression` of a hypothesis, as its left side less its right, with its interval.
     """
 
     __test__ = False  # tells pytest that this is no test
@@ -41,6 +42,16 @@ class TestResult(Result):
     shuffled: tuple[float, ...] | None = None
     model: str | None = None
     weights: pl.DataFrame | None = None
+    estimates: pl.DataFrame | None = None
 
     def blocks(self) -> list[Block]:
-        return [self.conclusion] if self.weights is None else [self.weights, self.conclusion]
+        return [*(each for each in (self.weights, self.estimates) if each is not None), self.conclusion]
+
+
+def verdict(null: str, name: str, statistic: float, df: int, p_value: float, verb: str = "is") -> str:
+    """For a statistic with degrees of freedom."""
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    return (
+        f"{null} {verb}{"n't" * (p_value > 0.05)} rejected at the 5% level: {name} {statistic:.2f} on {df} "
+        f"degree{'s' * (df > 1)} of freedom, {chance}."
+    )

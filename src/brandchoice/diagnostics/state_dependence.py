@@ -56,7 +56,7 @@ def test_state_dependence(
     if not isinstance(panel, Panel):
         raise BrandChoiceError("Give a fit, or a panel from `bc.read` and a formula.")
     panel = panel.purchases
-    if all(isinstance(term, InitialShare) for term in specification.terms.history):
+    if all(isinstance(term, InitialShare) or not term.looks_back for term in specification.terms.history):
         raise BrandChoiceError(
             "The test needs a term that depends on the order, such as `loyalty()` or `last()`."
         )
@@ -117,7 +117,7 @@ def _result(model: str, value: float, shuffled: tuple[float, ...], p_value: floa
 
 def _with_differences(specification: Specification, panel: Panel) -> Specification:
     """Where prices persist, a household's own price sensitivity makes its choices persist too."""
-    plain = replace(specification, model=None, wtp=None, fixed=None)
+    plain = replace(specification, model=None, wtp=None, fixed=None, same=None, bounds=None)
     design = plain.likelihood(plain.survey(plain.sample(panel))).design
     slopes = [f.name for f in design.features if f.history is None and f.name not in specification.fixed]
     added = dict.fromkeys(["const"] * specification.constants + slopes[:MOST_SLOPES], "normal")

@@ -74,9 +74,8 @@ def _plane(fit: Estimate, name: str | None, panel: Panel | None, overlaps: bool 
         for e in entries
         if e.kind == "smoothing" and e.history == label and e.segment in (segment, None)
     )
-    fixed = {key: value for key, value in fit.specification.fixed.items() if key not in (name, gamma)}
     formula = with_options(fit.specification.formula, label, gamma=None)
-    freed = replace(fit.specification, formula=formula, fixed=fixed)
+    freed = replace(fit.specification.freeing([name, gamma]), formula=formula)
     with open_problem(panel, freed, likelihood=freed.likelihood(fit.survey, overlaps)) as problem:
         design, fitted = problem.likelihood.design, fit.likelihood.design
         term = next(each.term for each in design.dynamic if each.term.label == label)

@@ -22,7 +22,7 @@ def check_counts(design: Design, tally: Tally) -> None:
     if tally.weight <= 0:
         raise BrandChoiceError("Every modelled purchase has a weight of 0, so there is nothing to fit.")
     for term in design.formula.history:
-        if tally.with_history == 0:
+        if tally.with_history == 0 and term.looks_back:
             raise BrandChoiceError(
                 f"Every household buys only once, so loyalty and other history terms such as `{term.label}` "
                 "can't be estimated. Check the household column, or drop the term."
@@ -49,6 +49,7 @@ def check_rank(design: Design, sums: Evaluation) -> None:
     parameters = design.parameters
     ones = np.ones(len(parameters))
     hessian = penalised(design, ones, by_theta(sums, design.jacobian(ones))).hessian
+    hessian = parameters.ties.pooled_twice(hessian)
     linear = parameters.free_except(range(design.n_linear, len(parameters)))
     for at in np.flatnonzero(linear & (np.diag(hessian) == 0)):
         name = parameters.names[at]
@@ -60,7 +61,11 @@ def check_rank(design: Design, sums: Evaluation) -> None:
             fix = "Each brand needs its own price there, and not the one that was paid."
         raise BrandChoiceError(
             f"`{name}` is the same for every brand on each occasion, so it cancels out of the choice. "
-            + ("The households' histories are too short or too even for it. Drop it." if history else fix)
+            + (
+                "The households' histories are too short or too even for it. Drop it."
+                if history and history.looks_back
+                else fix
+            )
         )
     if not flat_among(parameters, hessian, parameters.free):
         return
@@ -72,6 +77,11 @@ def check_rank(design: Design, sums: Evaluation) -> None:
     gammas = [
         n for n in flat_among(parameters, hessian, parameters.free) if not linear[parameters.position[n]]
     ]
+    if others := [n for n in gammas if parameters.position[n] in parameters.of_kind("scale", "power")]:
+        raise BrandChoiceError(
+            f"{listing(others)} can't be estimated: its column takes too few values, or other terms already "
+            "do the same. Drop it, or fix its value."
+        )
     raise BrandChoiceError(
         f"{listing(gammas)} can't be estimated: the histories are too short for it to matter, or other "
         "terms already weight each earlier purchase freely. Fix it, as in `loyalty(gamma=0.8)`."

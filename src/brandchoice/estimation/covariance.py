@@ -1,5 +1,6 @@
 """The one covariance of estimates, built from their scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,29 +20,29 @@ class Scores:
 
     products: Floats  # (P, P) the sum of their outer products, for the clusters that lie within one chunk
     count: int
-    keys: Ints  # of the clusters that may go on in other chunks
-    sums: Floats  # (keys, P)
+    keyed: tuple[tuple[Ints, Floats], ...] = ()  # keys and sums, of those that may go on in other chunks
 
     @classmethod
     def of(cls, rows: Floats, keys: Ints | None = None, count: int | None = None) -> Scores:
         """Each row is a cluster, or a part of the one with its key. For a model that is fitted in stages,
         a row holds all stages' scores side by side. `count` leaves out rows that have no weight."""
         if keys is None:
-            return cls(
-                rows.T @ rows, len(rows) if count is None else count, np.zeros(0, np.int64), rows[:0].copy()
-            )
-        distinct, codes = np.unique(keys, return_inverse=True)
-        sums = np.zeros((len(distinct), rows.shape[1]))
-        np.add.at(sums, codes, rows)
-        return cls(np.zeros((rows.shape[1],) * 2), 0, distinct, sums)
+            return cls(rows.T @ rows, len(rows) if count is None else count)
+        return cls(np.zeros((rows.shape[1],) * 2), 0, (_merged([(keys, rows)]),))
 
     def __add__(self, other: Scores) -> Scores:
-        shared = (
-            Scores.of(np.vstack([self.sums, other.sums]), np.append(self.keys, other.keys))
-            if len(other.keys)
-            else self
-        )
-        return replace(shared, products=self.products + other.products, count=self.count + other.count)
+        keyed = (*self.keyed, *other.keyed)
+        # Merging only when the later parts outgrow the first keeps the work in proportion.
+        if sum(len(keys) for keys, _ in keyed[1:]) > sum(len(keys) for keys, _ in keyed[:1]):
+            keyed = (_merged(keyed),)
+        return Scores(self.products + other.products, self.count + other.count, keyed)
+
+    def closed(self) -> Scores:
+        """Once no cluster can go on."""
+        if not self.keyed:
+            return self
+        sums = _merged(self.keyed)[1]
+        return Scores(self.products + sums.T @ sums, self.count + len(sums))
 
     def with_prior(self, prior: Prior | None) -> Scores:
         """A prior's score varies too, as the true constants do."""
@@ -53,11 +54,18 @@ class Scores:
 
     @property
     def clusters(self) -> int:
-        return self.count + len(self.keys)
+        return self.closed().count
 
     @property
     def meat(self) -> Floats:
-        return self.products + self.sums.T @ self.sums
+        return self.closed().products
+
+
+def _merged(parts: Sequence[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
+    keys, rows = (np.concatenate(each) for each in zip(*parts, strict=True))
+    order = np.argsort(keys, kind="stable")
+    distinct, first = np.unique(keys[order], return_index=True)
+    return distinct, np.add.reduceat(rows[order], first) if len(first) else rows
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ class Scored:
     @classmethod
     def of(cls, likelihood: Likelihood, theta: Floats, by_household: bool, chunk: Chunk) -> Scored:
         sums, scores = likelihood.with_scores(theta, chunk, by_household)
-        return cls(sums, Scores.of(scores, count=chunk.n_weighted))
+        return cls(sums, Scores.of(likelihood.ties.pooled(scores), count=chunk.n_weighted))
 
     def __add__(self, other: Scored) -> Scored:
         return Scored(self.sums + other.sums, self.scores + other.scores)
@@ -104,3 +112,13 @@ def covariance(slopes: Floats, scores: Scores, moving: Bools, errors: str) -> Fl
     vcov = np.zeros_like(slopes)
     vcov[block] = (inverse + inverse.T) / 2
     return vcov
+
+
+def errors_at(
+    likelihood: Likelihood, theta: Floats, hessian: Floats, scores: Scores, moving: Bools, errors: str
+) -> Floats:
+    """The covariance of θ at a maximum."""
+    scores = scores.with_prior(likelihood.design.prior)
+    pressed = likelihood.parameters.on_bound(theta)
+    vcov = covariance(firmed(hessian, scores.meat, moving, pressed), scores, moving, errors)
+    return likelihood.ties.copied_twice(vcov)

@@ -13,6 +13,7 @@ from brandchoice.arrays import Floats
 from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel, Roles
 from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.estimation.first_stage import FirstStage
 from brandchoice.estimation.maxima import SHRUNK_AWAY, Kind, Maximum
 from brandchoice.estimation.search.intervals import Intervals
 from brandchoice.estimation.specification import Specification
@@ -58,6 +59,8 @@ class Estimate:
     roles: Roles  # of the columns that were read
     curves: dict[str, Curve]
     complete_to: float | None  # no unlisted maximum stands out from its surroundings by more
+    totals: dict[str, float] = field(default_factory=dict)  # which tell its data from other data
+    first_stages: tuple[FirstStage, ...] = ()
     rank: int = 0  # which of `maxima` this fit is at
     panel: Data | None = None  # the data, which is never saved
     inputs: tuple[PathLike, ...] = ()  # the files that it came from, which no output may replace
@@ -123,8 +126,14 @@ class Estimate:
     def uncertainty(self) -> Uncertainty:
         parameters, meanings = self.likelihood.parameters, self.likelihood.meanings
         alone = parameters.spreads & np.array([meanings[name].lower == 0 for name in parameters.names])
+        alone[list(parameters.ties.followers)] = alone[list(parameters.ties.leaders)]
         return Uncertainty(
-            self.maximum.theta, self.maximum.theta_vcov, parameters.lower, parameters.upper, alone
+            self.maximum.theta,
+            self.maximum.theta_vcov,
+            parameters.lower,
+            parameters.upper,
+            alone,
+            parameters.linear_range,
         )
 
     @property
@@ -145,6 +154,18 @@ class Estimate:
     def details(self) -> dict[str, float]:
         """A mixed logit's `draws` and `simulation_error`, or the share of each latent class."""
         return {name: value for name, value in self.maximum.details.items() if name != SHRUNK_AWAY}
+
+    @property
+    def first_stage(self) -> pl.DataFrame:
+        """Each instrument of each `control()`, with its slope, and the F statistic and partial R² of all."""
+        rows = [
+            (each.term, *row, each.f, each.partial_r2)
+            for each in self.first_stages
+            for row in zip(each.instruments, each.estimates, each.errors, strict=True)
+        ]
+        return pl.DataFrame(
+            rows, ["term", "instrument", "estimate", "std_error", "f", "partial_r2"], orient="row"
+        )
 
     @property
     def n_parameters(self) -> int:
@@ -196,7 +217,7 @@ class Estimate:
 
     def tidy(self) -> pl.DataFrame:
         """One row per coefficient, with 95% intervals: by profile likelihood for smoothing constants, and
-        for spreads near zero. `z` and `p_value` test against 0, or for a nest's λ against 1.
+        for spreads near zero. `z` and `p_value` test against 0, or for a nest's λ and a scale against 1.
 
         Example:
             >>> fit.tidy().filter(term="price")
@@ -208,10 +229,23 @@ class Estimate:
         for at, (name, meaning) in enumerate(zip(names, meanings, strict=True)):
             if meaning.smoothing:
                 z[at] = np.nan  # 0 is on the boundary, where this test doesn't hold
-                pieces = [(a, b) for a, b in self.gamma_intervals.get(name, ()) if a <= estimate[at] <= b]
-                low[at], high[at] = pieces[0] if pieces else np.clip([low[at], high[at]], 0, 1)
+                pieces = [
+                    (a, b)
+                    for a, b in self.gamma_intervals.get(meaning.same_as or name, ())
+                    if a <= estimate[at] <= b
+                ]
+                low[at], high[at] = (
+                    pieces[0] if pieces else np.clip([low[at], high[at]], meaning.lower, meaning.upper)
+                )
+            elif meaning.kind == "scale":
+                log, error = np.log(estimate[at]), se[at] / estimate[at]
+                z[at], (low[at], high[at]) = (
+                    log / error,
+                    np.exp(interval(log, error, (meaning.lower, meaning.upper))),
+                )
             elif meaning.kind == "nest":
                 z[at] = (estimate[at] - 1) / se[at]
+                low[at], high[at] = np.clip([low[at], high[at]], meaning.lower, meaning.upper)
             elif name in self.maximum.intervals:
                 z[at], (low[at], high[at]) = np.nan, self.maximum.intervals[name]
             else:
@@ -230,7 +264,9 @@ class Estimate:
             >>> fit.profile()
         """
         if not self.curves:
-            raise BrandChoiceError("This fit has no profile: it needs a plain logit with an estimated γ.")
+            raise BrandChoiceError(
+                "This fit has no profile: it needs a plain logit with a `loyalty()` or `boxcox()` term."
+            )
         if name is not None and name not in self.curves:
             raise unknown("estimated smoothing constant", name, self.curves)
         curve = self.curves[name or next(iter(self.curves))]

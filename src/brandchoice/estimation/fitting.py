@@ -1,6 +1,6 @@
 """From data and a specification to an Estimate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypedDict, Unpack
@@ -12,28 +12,29 @@ from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Roles
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation import checks
-from brandchoice.estimation.covariance import FEWEST_CLUSTERS
-from brandchoice.estimation.estimate import Curve, Estimate
+from brandchoice.estimation.estimate import Curve, Estimate, Refit
 from brandchoice.estimation.maxima import design_effect, examine
 from brandchoice.estimation.null import log_shares, null_log_likelihood
-from brandchoice.estimation.opening import View, choices_in, open_samples, problem_on
+from brandchoice.estimation.opening import View, choices_in, likelihood_on, open_samples, problem_on
 from brandchoice.estimation.optimiser import Problem, newton_point
 from brandchoice.estimation.proof.proving import attempt
+from brandchoice.estimation.reassessing import kind_of_errors, reassessed, with_spread_intervals
 from brandchoice.estimation.search.intervals import DROP, profile_interval
 from brandchoice.estimation.search.multistart import multistart
 from brandchoice.estimation.search.peaks import Findings, search
-from brandchoice.estimation.search.spreads import spread_intervals
 from brandchoice.estimation.shrinking import likeliest_sd
 from brandchoice.estimation.specification import Specification
+from brandchoice.estimation.starting import started_at
+from brandchoice.estimation.tally import differing
 from brandchoice.execution.households import Workers
 from brandchoice.machine import within_memory
 from brandchoice.models.logit import Logit
-from brandchoice.models.mixed.likelihood import MixedLogit
 from brandchoice.models.model import Model
 from brandchoice.options import flag
 from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
 from brandchoice.terms.grid import Sample, nothing_to_model
+from brandchoice.terms.restrictions import Bounds
 
 
 class FitOptions(TypedDict, total=False):
@@ -46,7 +47,12 @@ class FitOptions(TypedDict, total=False):
     constants: bool
     wtp: str | None
     fixed: Mapping[str, float] | None
+    same: Sequence[Sequence[str]] | None
+    bounds: Mapping[str, Bounds] | None
+    start: Mapping[str, float] | None
+    scale: str | None
     errors: str
+    cluster: str | Sequence[str] | None
     prove: bool
     seed: int
     threads: int | None
@@ -74,15 +80,32 @@ def fit_specification(
         if not (found := samples.totals([specification.survey, *on_disk])):
             raise nothing_to_model()
         survey, *footprint = found
-        problem = problem_on(samples, specification.likelihood(survey))
+        problem = problem_on(samples, likelihood_on(samples, specification, survey))
         if (shrinkage := specification.terms.shrinkage) and shrinkage.sd is None:
             sd = likeliest_sd(problem, checked_start(problem))
             specification = replace(specification, formula=shrinkage.stated_in(specification.formula, sd))
-            problem = Problem(specification.likelihood(survey), problem.households, problem.tally)
+            problem = Problem(
+                specification.likelihood(problem.likelihood.design.survey), problem.households, problem.tally
+            )
         fitted = estimate(problem, specification, data.roles, prove)
+        if specification.has_own_errors:
+            fitted = reassessed(fitted, samples, problem)
     return replace(
         fitted, panel=choices_in(data), inputs=data.inputs, kept_footprint=next(iter(footprint), None)
     )
+
+
+@within_memory
+def with_errors(
+    fit: Estimate, data: Data, errors: str, cluster: Any, workers: Workers, view: View
+) -> Estimate:
+    specification = replace(fit.specification, errors=errors, cluster=cluster)
+    with open_samples(data, specification, workers, view) as samples:
+        problem = problem_on(samples, fit.likelihood)
+        totals = problem.tally.totals(fit.likelihood.design)
+        if problem.tally.occasions != fit.n_occasions or differing(totals, fit.totals):
+            raise BrandChoiceError("Errors need the purchases that were fitted, and these are others.")
+        return reassessed(replace(fit, specification=specification, refit=Refit()), samples, problem)
 
 
 def _footprint(specification: Specification, sample: Sample) -> Footprint:
@@ -100,23 +123,34 @@ def checked_start(problem: Problem) -> Floats:
     )
     if all(entry.free or entry.spare for entry in parameters.entries[: len(design.with_constant)]):
         start[: len(design.with_constant)] = shares[design.with_constant] - shares[design.base]
+    start = parameters.allowed(start)
     sums = problem.total(partial(logit.contribution, start))
     checks.check_rank(design, sums)
+    if design.scale:  # which does nothing until there is a utility to scale
+        plain, held = replace(problem, likelihood=logit), [*design.scale.at, *parameters.smoothing]
+        return plain.solve(plain.climb(start, held, 1.0)).theta
     if design.dynamic or not problem.likelihood.concave:
         return start
-    first = newton_point(start, logit.finish(start, sums), *problem.bounds(start, parameters.free))
+    first = newton_point(
+        start, logit.finish(start, sums), *problem.bounds(start, parameters.free), None, logit.ties
+    )
     return first.theta if first.evaluation.effects(first.step).max() < 25 else start
 
 
-def find_maxima(problem: Problem, profiles: bool = True, seed: int = 0) -> Findings:
+def find_maxima(
+    problem: Problem, profiles: bool = True, seed: int = 0, given: Mapping[str, float] | None = None
+) -> Findings:
+    """`given` are the user's starting values."""
     design, start = problem.likelihood.design, checked_start(problem)
     if not problem.likelihood.concave:
-        return multistart(problem, start, seed)
+        return multistart(problem, start, seed, given or {})
     # gamma_pre="iterate": refit with the warm-up smoothed by the last estimate, until the two agree.
     iterated = {each.name for each in design.smoothing if each.mode == "iterate"}
     gammas = [d.gammas for d in design.dynamic if d.term.smoothing[-1].name in iterated]
     main, pre = [pair[0] for pair in gammas], [pair[1] for pair in gammas]
+    own = [started_at(problem.likelihood, start, given)] if given else []
     findings = search(problem, start, profiles)
+    findings.climb_from(own)
     theta, searched = findings.best.theta.copy(), True
     for _ in range(200):
         settled = (np.abs(theta[main] - theta[pre]) < 1e-7).all()
@@ -142,16 +176,14 @@ def find_maxima(problem: Problem, profiles: bool = True, seed: int = 0) -> Findi
 
 def estimate(problem: Problem, specification: Specification, roles: Roles, prove: bool) -> Estimate:
     likelihood, tally = problem.likelihood, problem.tally
-    findings = find_maxima(problem, seed=specification.seed)
+    findings = find_maxima(problem, seed=specification.seed, given=specification.start)
     if likelihood.concave:
         checks.check_finite(likelihood.design, findings.best)
     proof = attempt(findings, prove)
     if likelihood.concave:  # the proof may have found a better fit
         checks.check_finite(likelihood.design, findings.best)
     problem.progress.show("Standard errors")
-    errors = specification.errors
-    if tally.clusters < FEWEST_CLUSTERS and (errors == "cluster" or likelihood.by_household):
-        errors = "classical"
+    errors = kind_of_errors(replace(specification, cluster=None), likelihood, tally)
     examined = problem.run(
         examine(problem, peak, errors, peak is findings.peaks[0]) for peak in findings.peaks
     )
@@ -159,19 +191,18 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
     best = maxima[0]
     proof = proof.checked_against(best.log_likelihood, tally.mean_weight)
     inflation = tally.inflation(specification.errors)
-    if isinstance(likelihood, MixedLogit):
-        intervals = spread_intervals(problem, likelihood, best.theta, best.theta_vcov, DROP * inflation)
-        maxima = (replace(best, intervals=intervals), *maxima[1:])
+    maxima, top = (with_spread_intervals(problem, best, specification.errors), *maxima[1:]), findings.peaks[0]
+    assert top.scored is not None
     curves = {}
     for profile in findings.profiles:
         gamma, values = (tuple(each.tolist()) for each in profile.curve())
         at = profile.axis.position
-        drop = DROP * max(inflation, design_effect(likelihood, findings.peaks[0], at, errors))
+        drop = DROP * max(inflation, design_effect(likelihood, top.point.theta, top.scored, at, errors))
         curves[likelihood.parameters.names[at]] = Curve(
             gamma, values, profile_interval(findings, profile, drop, proof.turns)
         )
     return Estimate(
-        specification=specification,
+        specification=replace(specification, start=None),
         survey=likelihood.design.survey,
         maxima=maxima,
         upper_bound=proof.bound,
@@ -185,4 +216,5 @@ def estimate(problem: Problem, specification: Specification, roles: Roles, prove
         mean_weight=tally.mean_weight,
         roles=roles,
         curves=curves,
+        totals=tally.totals(likelihood.design),
     )

@@ -1,6 +1,6 @@
 """From the end of a climb to a checked maximum with standard errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import compress
 from typing import Any, Literal
@@ -13,12 +13,12 @@ from brandchoice.display.records import plain
 from brandchoice.display.result import Block, Result
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.estimation.checks import check_finite, flat_among, running_away
-from brandchoice.estimation.covariance import Scored, covariance, firmed
+from brandchoice.estimation.covariance import Scored, covariance, errors_at
 from brandchoice.estimation.optimality import classify
 from brandchoice.estimation.optimiser import Job, Problem
 from brandchoice.estimation.search.peaks import Peak
 from brandchoice.estimation.uncertainty import delta_method
-from brandchoice.models.likelihood import Evaluation, Likelihood, penalised
+from brandchoice.models.likelihood import Evaluation, Likelihood
 from brandchoice.models.logit import by_theta
 from brandchoice.terms.parameters import Parameters
 
@@ -60,6 +60,15 @@ class Maximum(Summit, Result):
         kind: Kind = "boundary" if likelihood.parameters.on_bound(summit.theta).any() else "interior"
         kind = kind if np.isfinite(estimates).all() else "limit"
         return cls(**vars(summit), kind=kind, names=names, estimates=estimates, vcov=vcov)
+
+    def moving(self, likelihood: Likelihood) -> Bools:
+        """The parameters of the `likelihood` that have errors of their own."""
+        return (np.diag(self.theta_vcov) > 0) & likelihood.parameters.free
+
+    def with_vcov(self, likelihood: Likelihood, theta_vcov: Floats) -> Maximum:
+        """Of the same `likelihood`, with another `theta_vcov`."""
+        summit = Summit(*(getattr(self, each.name) for each in fields(Summit)))
+        return Maximum.of(likelihood, replace(summit, theta_vcov=theta_vcov))
 
     @property
     def coef(self) -> dict[str, float]:
@@ -126,14 +135,15 @@ def examine(problem: Problem, peak: Peak, errors: str, best: bool) -> Job[Maximu
             )
     doubtful = moving | (checked & parameters.nuisances)  # a nuisance's bounds say nothing about the truth
     moving = moving if flat_among(parameters, evaluation.hessian, doubtful) else doubtful
-    scores = total.scores.with_prior(likelihood.design.prior)
-    hessian = firmed(evaluation.hessian, scores.meat, moving, parameters.on_bound(theta))
-    vcov = covariance(hessian, scores, moving, errors)
+    vcov = errors_at(likelihood, theta, evaluation.hessian, total.scores, moving, errors)
     escaping = tuple(compress(parameters.names, unbounded))
     value = evaluation.value if peak.value is None else peak.value
     details = peak.details
     if prior := likelihood.design.prior:
-        own, posterior = slice(len(prior.brands)), covariance(hessian, scores, moving, "classical")
+        own, posterior = (
+            slice(len(prior.brands)),
+            errors_at(likelihood, theta, evaluation.hessian, total.scores, moving, "classical"),
+        )
         details = details | {SHRUNK_AWAY: float(np.vdot(posterior[own, own], prior.curvature))}
     return Maximum.of(likelihood, Summit(value, peak.hits, theta.copy(), vcov, escaping, details, {}))
 
@@ -152,19 +162,18 @@ def _idle(parameters: Parameters, theta: Floats, evaluation: Evaluation) -> Bool
     return idle
 
 
-def design_effect(likelihood: Likelihood, peak: Peak, at: int, errors: str) -> float:
+def design_effect(likelihood: Likelihood, theta: Floats, total: Scored, at: int, errors: str) -> float:
     """A plain logit's parameter's variance under these errors, over its classical one. That is how much
     too large a likelihood ratio for it is."""
     if errors == "classical":
         return 1.0
-    parameters, theta, total = likelihood.parameters, peak.point.theta, peak.scored
-    assert total is not None
+    parameters = likelihood.parameters
     moving = parameters.free & ~parameters.on_bound(theta)
     evaluation = likelihood.finish(theta, total.sums)
     if not moving[at] or flat_among(parameters, evaluation.hessian, moving):
         # At the end of its range the profile needn't curve down, so the expected information stands in.
         expected = by_theta(total.sums, likelihood.design.jacobian(theta))
-        evaluation, moving[at] = penalised(likelihood.design, theta, expected), True
+        evaluation, moving[at] = Likelihood.finish(likelihood, theta, expected), True
     if flat_among(parameters, evaluation.hessian, moving):
         return 0.0
     variances = [

@@ -9,10 +9,13 @@ from brandchoice.estimation.optimiser import PRECISE, Problem, ascend
 from brandchoice.models.likelihood import Evaluation
 from brandchoice.models.logit import by_theta, linear_logit
 from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.parameters import NO_TIES, Ties
 
 
 @dataclass(frozen=True)
 class _ConstantsOnly:
+    ties: Ties = NO_TIES
+
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
         nothing = chunk.static[:0]
         return linear_logit(replace(chunk, static=nothing), nothing, theta, np.zeros(0, np.bool_))

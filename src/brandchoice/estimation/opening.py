@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
-from brandchoice.data.panel import Panel
+from brandchoice.data.names import fold
+from brandchoice.data.panel import UNLABELLED, Panel
+from brandchoice.data.streams import digests
 from brandchoice.data.trips import purchases_if_any
 from brandchoice.errors import BrandChoiceError
+from brandchoice.estimation.first_stage import with_first_stages
 from brandchoice.estimation.optimiser import Problem
 from brandchoice.estimation.specification import Specification
 from brandchoice.estimation.tally import Tally
@@ -16,6 +19,7 @@ from brandchoice.models.likelihood import Likelihood
 from brandchoice.reading.dataset import Dataset
 from brandchoice.reading.groups import Data
 from brandchoice.terms.grid import Grid, Sample, nothing_to_model
+from brandchoice.terms.survey import Survey
 
 View = Callable[[Panel], Panel | None]  # what to use of each group of households
 
@@ -29,7 +33,17 @@ def open_problem(
 ) -> Iterator[Problem]:
     """A `likelihood` stands in for the specification's own."""
     with open_samples(data, specification, workers or Workers()) as samples:
-        yield problem_on(samples, likelihood or specification.likelihood(samples.sum(specification.survey)))
+        yield problem_on(
+            samples, likelihood or likelihood_on(samples, specification, samples.sum(specification.survey))
+        )
+
+
+def likelihood_on(samples: Households, specification: Specification, survey: Survey) -> Likelihood:
+    """With any first stages fitted."""
+    likelihood = specification.likelihood(survey)
+    if not specification.terms.controls:
+        return likelihood
+    return specification.likelihood(with_first_stages(samples, likelihood.design))
 
 
 def open_samples(
@@ -40,7 +54,12 @@ def open_samples(
     data = choices_in(data)
     if not has_choices(data):
         raise BrandChoiceError("This panel has no choices to fit. Name the `choice` column when you read it.")
-    return hold([data], specification.variables, workers, partial(_sample, specification, view))
+    return hold(
+        [data],
+        (*specification.variables, *specification.cluster_columns),
+        workers,
+        partial(_sample, specification, view),
+    )
 
 
 def choices_in(data: Data) -> Data:
@@ -57,6 +76,11 @@ def _sample(specification: Specification, view: View | None, given: Panel) -> Sa
         return None
     if specification.warmup or specification.has_history:
         panel.require_order()
+    if specification.has_history and panel.roles.alternative == UNLABELLED:
+        raise BrandChoiceError(
+            "These options have no names, so no history term can tell which was chosen before. Name the "
+            "`alternative` column when you read the data."
+        )
     seen = panel if view is None else view(panel)
     return None if seen is None else specification.sample(seen)
 
@@ -64,7 +88,7 @@ def _sample(specification: Specification, view: View | None, given: Panel) -> Sa
 def problem_on(samples: Households, likelihood: Likelihood) -> Problem:
     """Packs the samples, and then frees them."""
     chunks = samples.chunks(partial(_grids, likelihood), likelihood.pack, "within budget")
-    tally = chunks.sum(partial(Tally.of, len(likelihood.design.alternatives)))
+    tally = chunks.sum(partial(Tally.of, digests(map(fold, likelihood.design.alternatives))))
     if tally is None:
         raise nothing_to_model()
     samples.close()

@@ -22,6 +22,7 @@ from brandchoice.execution.steps import Task
 from brandchoice.kernels.newton import bounded_newton
 from brandchoice.models.likelihood import Evaluation, Likelihood, Objective
 from brandchoice.terms.design import Dynamic
+from brandchoice.terms.parameters import NO_TIES, Ties
 
 type Job[Result] = Generator[Task, Any, Result]
 type Done = Callable[[Point], bool]
@@ -91,11 +92,18 @@ def newton_step(gradient: Floats, hessian: Floats, low: Floats, high: Floats, st
 
 
 def newton_point(
-    theta: Floats, evaluation: Evaluation, lower: Floats, upper: Floats, longest: Floats | None = None
+    theta: Floats,
+    evaluation: Evaluation,
+    lower: Floats,
+    upper: Floats,
+    longest: Floats | None = None,
+    ties: Ties = NO_TIES,
 ) -> Point:
     if longest is not None:
         lower, upper = np.maximum(lower, theta - longest), np.minimum(upper, theta + longest)
     low, high, step = lower - theta, upper - theta, np.empty(len(theta))
+    if ties:
+        low[ties.followers] = high[ties.followers] = 0.0
     shift = newton_step(evaluation.gradient, evaluation.hessian, low, high, step)
     if shift > 1e-3:
         # Away from a maximum a curvature can be near zero by chance, and as a unit it would freeze the rest.
@@ -108,7 +116,7 @@ def newton_point(
         )
         bounded_newton(evaluation.gradient, evaluation.hessian, 0.1 * typical * squares, low, high, step)
     landing = np.where(step <= low, lower, np.where(step >= high, upper, theta + step))
-    rise = float(evaluation.gradient @ step)
+    step, landing, rise = ties.copied(step), ties.copied(landing), float(evaluation.gradient @ step)
     return Point(theta, evaluation, step, landing, rise, evaluation.reach(step), shift < 1e-10)
 
 
@@ -126,10 +134,11 @@ def ascend(
 
     A parameter is held where its bounds are equal. No step moves it by more than `longest`.
     """
+    theta = objective.ties.copied(theta)
     evaluation = yield from evaluate(objective, theta)
     flat_steps, stride = 0, 1.0
     for _ in range(MAX_STEPS):
-        point = newton_point(theta, evaluation, lower, upper, longest)
+        point = newton_point(theta, evaluation, lower, upper, longest, objective.ties)
         if done(point):
             return point
         flat_steps = flat_steps + 1 if point.rise < FLAT * weight else 0
@@ -160,6 +169,7 @@ def _line_search(
         if not length * point.reach > 1e-6:
             break
         theta = point.theta if length == 1.0 else np.clip(point.at + length * point.step, lower, upper)
+        theta = objective.ties.copied(theta)
         evaluation = yield from evaluate(objective, theta)
         gain, promised = evaluation.value - before, length * point.rise
         if gain >= 1e-4 * promised - 1e-13 * abs(before) and np.isfinite(evaluation.hessian).all():
@@ -230,7 +240,7 @@ class Problem:
     ) -> Job[Point]:
         """Maximises over the free parameters, apart from those `held`. `also` is another reason to stop."""
         parameters = self.likelihood.parameters
-        theta = np.minimum(np.maximum(theta, parameters.lower), parameters.upper)
+        theta = parameters.allowed(theta)
         lower, upper = self.bounds(theta, parameters.free_except(held))
         twins = [(a.gammas[0], b.gammas[0]) for a, b in self.twins]
         for short, long in twins:  # one that is held keeps the other on its own side

@@ -49,7 +49,7 @@ class Secant:
 
     def __init__(self, likelihood: MixedLogit, learns: bool, hessian: Floats | None = None) -> None:
         self.likelihood, self.learns = likelihood.with_outer_product(), learns
-        self.hessian = hessian
+        self.hessian, self.ties = hessian, likelihood.ties
         self.last: tuple[Floats, Evaluation] | None = None
 
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:

@@ -1,7 +1,7 @@
 """The options that define a model, checked."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +10,19 @@ import numpy as np
 from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Panel
 from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.estimation.clusters import columns_in
 from brandchoice.models.latent_class import LatentClass
 from brandchoice.models.likelihood import Likelihood
 from brandchoice.models.logit import Logit
 from brandchoice.models.model import Model, Settings
 from brandchoice.models.wtp import WtpLogit
-from brandchoice.options import finite_number, flag, settle, whole_number
+from brandchoice.options import flag, names_of, settle, text, whole_number
 from brandchoice.terms.design import Design
 from brandchoice.terms.expansion import UTILITY_TERMS, Formula, read_formula
 from brandchoice.terms.features import needs_of
 from brandchoice.terms.grid import Sample
+from brandchoice.terms.parameters import is_limit_name
+from brandchoice.terms.restrictions import Restrictions, numbers_by_name
 from brandchoice.terms.survey import Survey, take_survey
 
 ERRORS = ("cluster", "robust", "classical")
@@ -39,14 +42,26 @@ class Specification:
     fixed: Any = None  # a dict of names to numbers, once checked
     errors: str = "cluster"
     seed: int = 0
+    same: Any = None  # tuples of names, once checked
+    bounds: Any = None
+    scale: str = ""
+    cluster: Any = None  # up to two names, once checked
+    start: Any = None  # which is no part of the model, so an estimate doesn't keep it
 
     def __post_init__(self) -> None:
         if not isinstance(self.errors, str) or self.errors not in ERRORS:
             raise unknown("kind of standard errors", self.errors, ERRORS)
         if self.period is not None and not (isinstance(self.period, tuple | list) and len(self.period) == 2):
             raise BrandChoiceError("`period` must be a first and a last time, such as (17, 42).")
-        if not isinstance(self.fixed, Mapping | None):
-            raise BrandChoiceError('`fixed` must map names to numbers, such as {"price": -1.0}.')
+        cluster = () if self.cluster is None else names_of("cluster", self.cluster)
+        if len(cluster) > 2 or (cluster and self.errors != "cluster"):
+            raise BrandChoiceError('`cluster` takes one column or two, and goes with errors="cluster".')
+        restrictions = Restrictions.checked(self.fixed, self.same, self.bounds)
+        start = self.start
+        if isinstance(start, Mapping):  # a fit's own `coef` may be at a limit
+            start = {
+                n: v for n, v in start.items() if v not in (np.inf, -np.inf) and not is_limit_name(str(n))
+            }
         if not isinstance(self.model, Model | None):
             raise BrandChoiceError(
                 "`model` must be None, bc.Nested(...), bc.LatentClass(...) or bc.Mixed(...)."
@@ -59,8 +74,31 @@ class Specification:
             base=None if self.base is None else str(self.base),
             constants=flag("constants", self.constants),
             wtp=None if self.wtp is None else str(self.wtp),
-            fixed={str(name): finite_number(name, value) for name, value in (self.fixed or {}).items()},
+            scale=text("scale", self.scale or ""),
+            cluster=cluster,
+            start=numbers_by_name("start", start),
+            **asdict(restrictions),
         )
+
+    @property
+    def restrictions(self) -> Restrictions:
+        return Restrictions(self.fixed, self.same, self.bounds)
+
+    def freeing(self, names: Iterable[str]) -> Specification:
+        return replace(self, **asdict(self.restrictions.without(names)))
+
+    @property
+    def has_own_errors(self) -> bool:
+        """Whether they take more than the households' scores."""
+        return bool(self.cluster or self.terms.controls)
+
+    @property
+    def cluster_columns(self) -> list[str]:
+        return [name for each in self.cluster for name in columns_in(each)]
+
+    @cached_property
+    def scaled_by(self) -> Formula | None:
+        return read_formula(self.scale) if self.scale else None
 
     @cached_property
     def terms(self) -> Formula:
@@ -69,11 +107,15 @@ class Specification:
     @cached_property
     def formulas(self) -> list[Formula]:
         """The utility's, then any of household variables."""
-        return [self.terms, *(self.model.household_formulas if self.model else ())]
+        return [
+            self.terms,
+            *(self.model.household_formulas if self.model else ()),
+            *filter(None, [self.scaled_by]),
+        ]
 
     @property
     def has_history(self) -> bool:
-        return any(formula.history for formula in self.formulas)
+        return any(formula.looks_back for formula in self.formulas)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -98,9 +140,19 @@ class Specification:
 
     def likelihood(self, survey: Survey, overlaps: bool = True) -> Likelihood:
         """`overlaps` is as for a `Design`, and applies only to the plain logit."""
-        model, settings = self.model, Settings(self.wtp, self.fixed, self.seed)
-        overlaps = overlaps and model is None and self.wtp is None
-        design = Design(self.terms, survey, self.base, self.constants, self.fixed, model, overlaps=overlaps)
+        model, settings = self.model, Settings(self.wtp, self.seed)
+        overlaps = overlaps and model is None and self.wtp is None and not self.scale
+        design = Design(
+            self.terms,
+            survey,
+            self.base,
+            self.constants,
+            self.restrictions,
+            model,
+            (),
+            overlaps,
+            self.scaled_by,
+        )
         if not len(design.parameters):
             raise BrandChoiceError("The model has no coefficients. Add a term, or keep the constants.")
         if model and any(each.mode == "iterate" for each in design.smoothing):
@@ -109,8 +161,5 @@ class Specification:
             raise BrandChoiceError("`shrunk()` isn't for latent classes, or for willingness-to-pay space.")
         plain = Logit(design) if model or self.wtp is None else WtpLogit(design, settings)
         likelihood = model.likelihood(design, settings) if model else plain
-        names = [entry.name for entry in likelihood.parameters.entries if not entry.spare]
-        for name in self.fixed:
-            if name not in names:
-                raise unknown("coefficient that can be fixed called", name, names)
+        self.restrictions.check_names(likelihood.parameters, design.parameters)
         return likelihood

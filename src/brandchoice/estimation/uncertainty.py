@@ -15,7 +15,6 @@ from brandchoice.terms.design import Named
 Z_95 = 1.959963984540054
 DRAWS = 64
 STEP = 0.05  # in standard errors
-LINEAR_RANGE = 1.0  # of a bounded parameter: farther out, the ridge that the others follow has bent away
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Uncertainty:
     lower: Floats
     upper: Floats
     squared: Bools  # the parameters that act only through their squares
+    linear_range: Floats  # of each; farther out, the ridge that the others follow has bent away
 
     @cached_property
     def _root(self) -> Floats:
@@ -51,7 +51,9 @@ class Uncertainty:
         for at in np.flatnonzero(np.isfinite(self.upper) & (np.diag(vcov) > 0)):
             # What is correlated with a parameter goes only as far as that one's bounds let it.
             low, high = np.clip(
-                np.array([self.lower[at], self.upper[at]]) - theta[at], -LINEAR_RANGE, LINEAR_RANGE
+                np.array([self.lower[at], self.upper[at]]) - theta[at],
+                -self.linear_range[at],
+                self.linear_range[at],
             )
             excess = moves[at] - np.clip(moves[at], low, high)
             moves -= np.outer(vcov[at] / vcov[at, at], excess)
@@ -75,15 +77,22 @@ class Uncertainty:
             )
 
 
-def delta_method(
-    function: Callable[[np.ndarray], Named], theta: Floats, theta_vcov: Floats
+def with_slopes(
+    function: Callable[[np.ndarray], Named], theta: Floats
 ) -> tuple[tuple[str, ...], Floats, Floats]:
-    """The names, values and covariance of a function of θ. A complex step gives its Jacobian exactly."""
+    """The names, values and Jacobian of a function of θ. A complex step gives that exactly."""
     nudge = 1e-100
     named = function(theta[:, None] + 1j * nudge * np.eye(len(theta)))
     rows = np.array(list(named.values()), dtype=complex).reshape(len(named), len(theta))
-    jacobian = np.where(np.isfinite(rows), rows.imag / nudge, 0.0)
-    return tuple(named), rows[:, 0].real.copy(), jacobian @ theta_vcov @ jacobian.T
+    return tuple(named), rows[:, 0].real.copy(), np.where(np.isfinite(rows), rows.imag / nudge, 0.0)
+
+
+def delta_method(
+    function: Callable[[np.ndarray], Named], theta: Floats, theta_vcov: Floats
+) -> tuple[tuple[str, ...], Floats, Floats]:
+    """The names, values and covariance of a function of θ."""
+    names, values, jacobian = with_slopes(function, theta)
+    return names, values, jacobian @ theta_vcov @ jacobian.T
 
 
 def interval(value: Any, error: Any, limits: tuple[Any, Any] = (-np.inf, np.inf)) -> tuple[Floats, Floats]:
@@ -92,7 +101,7 @@ def interval(value: Any, error: Any, limits: tuple[Any, Any] = (-np.inf, np.inf)
 
 
 def with_interval(
-    keys: dict, name: str, value: Floats, error: Floats, limits: tuple[float, float] = (-np.inf, np.inf)
+    keys: dict, name: str, value: Floats, error: Floats, limits: Any = (-np.inf, np.inf)
 ) -> pl.DataFrame:
     low, high = interval(value.ravel(), error.ravel(), limits)
     return pl.DataFrame(keys | {name: value.ravel(), "low": low, "high": high}).fill_nan(None)

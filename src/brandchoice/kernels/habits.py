@@ -6,14 +6,15 @@ import numpy as np
 from numba import uint64
 
 from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.kernels.compiler import allocating, inlined
+from brandchoice.kernels.compiler import allocating, inlined, inner
 from brandchoice.kernels.elementary import exp, log
 from brandchoice.kernels.lanes import lane_odds, lane_utilities
 from brandchoice.kernels.nests import nest_utilities
 from brandchoice.kernels.smoothing import step
 
-# What feeds a filter. VALUE marks the term that is worked out from the utilities.
-CHOICES, PRICES, UNITS, TRIPS, NOTHING, VALUE, SUPPLY = range(7)
+# What feeds a filter. VALUE marks the term that is worked out from the utilities. The last two have no
+# levels: POWER is the Box-Cox transform of the gate's exponential, and SCALE multiplies all that precedes it.
+CHOICES, PRICES, UNITS, TRIPS, NOTHING, VALUE, SUPPLY, POWER, SCALE = range(9)
 
 
 class Offers(NamedTuple):
@@ -54,7 +55,8 @@ class Tastes(NamedTuple):
     strength: Floats  # (H, F, R)
     gamma: Floats  # (H, F, R)
     kappa: Floats  # (H, R)
-    nest_of: Ints  # (J + 1)
+    nest_of: Ints  # (J + 1, C) that of each of an alternative's copies
+    allocation: Floats  # (J + 1, C, R) the log of each copy's share, or ABSENT
     nest: Floats  # (nests, R) λ
     nested: bool
     unseen: bool  # whether the filters reach back before the data
@@ -76,7 +78,8 @@ class State(NamedTuple):
 class Scratch(NamedTuple):
     past: Floats  # (J, R) the shares of the unseen past
     sums: Floats  # (3, nests, R)
-    nest: Ints  # (W)
+    nest: Ints  # (C W)
+    copies: Floats  # (C W, R)
     pull: Floats  # (R), and so are the rest
     kept: Floats
     top: Floats
@@ -86,10 +89,10 @@ class Scratch(NamedTuple):
 
 @allocating
 def scratch_for(offers: Offers, tastes: Tastes) -> Scratch:
-    slots, lanes = len(offers.alternative), tastes.coef.shape[2]
+    slots, lanes = len(offers.alternative) * tastes.nest_of.shape[1], tastes.coef.shape[2]
     return Scratch(
         np.empty((tastes.known, lanes)), np.empty((3, len(tastes.nest), lanes)),
-        np.empty(slots, np.int64),
+        np.empty(slots, np.int64), np.empty((slots, lanes)),
         np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes, np.int64),
     )  # fmt: skip
 
@@ -124,6 +127,27 @@ def let_time_pass(
                     level[h, f, k, r] *= kept[r]
 
 
+@inner
+def _through_nests(alternative: Ints, i: int, tastes: Tastes, work: Scratch, v: Floats) -> None:
+    """Replaces v (W, R) with utilities whose plain logit is the nested one."""
+    (slots, lanes), copies = v.shape, work.copies
+    for row in range(len(copies)):
+        j, c = row % slots, row // slots
+        a = alternative[j, i]
+        work.nest[row] = tastes.nest_of[a, c]
+        for r in range(lanes):
+            copies[row, r] = v[j, r] + tastes.allocation[a, c, r]
+    nest_utilities(copies, work.nest, tastes.nest, work.sums)
+    for j in range(slots):
+        for r in range(lanes):
+            v[j, r] = copies[j, r]
+    for row in range(slots, len(copies)):
+        j = row % slots
+        for r in range(lanes):
+            one, other = v[j, r], copies[row, r]
+            v[j, r] = max(one, other) + log(1.0 + exp(-abs(one - other)))
+
+
 @inlined
 def choice_odds(
     h: int,
@@ -154,6 +178,14 @@ def choice_odds(
                 for r in range(lanes if k < filters.n_levels[f] else 0):
                     gap = sign * (level[h, f, k, r] - price)
                     v[j, r] += scale * pull[r] * (gap if gap > 0.0 else 0.0)
+            elif filters.source[f] == POWER:
+                for r in range(lanes):
+                    power = tastes.gamma[own, f, r]
+                    power = power if abs(power) > 1e-7 else 1e-7
+                    v[j, r] += scale * pull[r] * (exp(power * offers.gate[f, j, i]) - 1.0) / power
+            elif filters.source[f] == SCALE:
+                for r in range(lanes if alternative[j, i] < len(tastes.nest_of) - 1 else 0):
+                    v[j, r] *= exp(scale * pull[r])
             else:
                 for r in range(lanes):
                     v[j, r] += scale * pull[r] * level[h, f, k, r]
@@ -169,9 +201,7 @@ def choice_odds(
                 for r in range(lanes if a < tastes.known else 0):
                     v[j, r] += pull[r] * work.past[a, r]
     if tastes.nested:
-        for j in range(slots):
-            work.nest[j] = tastes.nest_of[alternative[j, i]]
-        nest_utilities(v, work.nest, tastes.nest, work.sums)
+        _through_nests(alternative, i, tastes, work, v)
     lane_odds(v, work.top, work.total, lanes)
 
 

@@ -87,10 +87,14 @@ def observe_values(
     state: State,
     picks: Ints,
     weights: Floats,
+    money: Floats,
     out: Floats,
 ) -> None:
     """out (n): each trip's value, given the household's actual `picks` (n) before it. The paths are values
-    of its coefficients, whose probabilities (H, R) follow its purchases."""
+    of its coefficients, whose probabilities (H, R) follow its purchases.
+
+    With `money` (n, R), the utility of a unit of it, values are in money, and the probabilities stay put.
+    """
     work, lanes = scratch_for(offers, tastes), tastes.coef.shape[2]
     p, value, pick = np.empty((len(offers.alternative), lanes)), np.empty(lanes), np.empty(lanes, np.int64)
     for h in range(len(weights)):
@@ -99,11 +103,11 @@ def observe_values(
             _value(h, own, i, offers, usual, filters, tastes, state, work, p, value)
             mean, mass = 0.0, 0.0
             for r in range(lanes):
-                mean += weights[h, r] * value[r]
+                mean += weights[h, r] * value[r] / (money[i, r] if len(money) else 1.0)
             out[i] = mean
             if picks[i] >= 0:
                 for r in range(lanes):
-                    weights[h, r] = weights[h, r] * p[picks[i], r] + 1e-200
+                    weights[h, r] = weights[h, r] * (1.0 if len(money) else p[picks[i], r]) + 1e-200
                     mass += weights[h, r]
                 for r in range(lanes):
                     weights[h, r], pick[r] = weights[h, r] / mass, picks[i]

@@ -30,9 +30,8 @@ class ClassLogit:
         shares = past_shares(coef[:count], theta[design.unseen.at])
         in_slots, first = shares.take(chunk.alternative), len(chunk.static)
         columns = np.concatenate([chunk.static, dynamic])
-        for each in design.unseen.fadings:
-            rows = slice(each.column, each.column + each.rows)
-            columns[rows] += unseen.T[rows, None] * in_slots
+        for k in np.flatnonzero(unseen.any(axis=0)):
+            columns[k] += unseen[:, k] * in_slots
         chunk, dynamic = replace(chunk, static=columns[:first]), columns[first:]
         p, log_chosen = choose(chunk, utility(chunk, dynamic, coef))
         return _WithUnseen(design, theta, chunk, dynamic, p, log_chosen, unseen, shares[:-1])

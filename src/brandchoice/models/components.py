@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brandchoice.arrays import Bools, Floats
+from brandchoice.arrays import Floats
 from brandchoice.terms.chunk import Chunk
 
 
@@ -25,7 +25,9 @@ class Response(NamedTuple):
 
     own: Floats
     others: Floats
-    mates: Sequence[tuple[Bools, Floats]] = ()  # the slots of each nest, and what they get beyond `others`
+    mates: Sequence[
+        tuple[Floats, Floats]
+    ] = ()  # each slot's part in a nest, and what that gets beyond `others`
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The latent-class logit: each household belongs to one of a few classes, each with its own logit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -19,7 +19,7 @@ from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 from brandchoice.terms.expansion import Formula, read_formula
 from brandchoice.terms.history.loyalty import Loyalty
-from brandchoice.terms.parameters import Parameter, Parameters, check_count, in_class
+from brandchoice.terms.parameters import Parameter, check_count, in_class
 from brandchoice.terms.traits import code_traits
 
 MAX_CLASSES = 30
@@ -66,21 +66,21 @@ class LatentClass(Model):
     def household_formulas(self) -> list[Formula]:
         return [read_formula(self.membership)]
 
-    def holds(self, name: str, fixed: Mapping[str, float]) -> bool:
-        return any(in_class(name, segment) in fixed for segment in (None, *range(1, self.classes + 1)))
+    def holds(self, name: str, restricted: Collection[str]) -> bool:
+        return any(in_class(name, segment) in restricted for segment in (None, *range(1, self.classes + 1)))
 
     def absorbs(self, feature: str) -> bool:
         return feature in self.common or not any(map(may_be_constant, self.common))
 
     def likelihood(self, design: Design, settings: Settings) -> LatentClassLogit:
         refuse_wtp(settings)
-        return LatentClassLogit(design, self, settings)
+        return LatentClassLogit(design, self)
 
 
 class LatentClassLogit(Mixture):
     may_run_away = True  # a class that never buys a brand is a finding, not a fault in the data
 
-    def __init__(self, design: Design, model: LatentClass, settings: Settings) -> None:
+    def __init__(self, design: Design, model: LatentClass) -> None:
         self.title = f"Latent-class logit, {model.classes} classes"
         self.model, self.learns_from_warmup = model, model.learn_from_warmup
         self.traits = code_traits(model.household_formulas[0], design)
@@ -94,18 +94,18 @@ class LatentClassLogit(Mixture):
             for at in np.flatnonzero(own):
                 entry = design.parameters.entries[at]
                 self.index[s, at] = len(entries)
-                entries.append(entry.in_class(s + 1).held_if(settings.fixed))
+                entries.append(entry.in_class(s + 1))
         self.own, self.first_membership = np.array(own), len(entries)
         labels = ["membership", *(f"membership:{trait.name}" for trait in self.traits)]
         entries += [
-            Parameter(label, "membership").in_class(s + 1).held_if(settings.fixed)
+            Parameter(label, "membership").in_class(s + 1)
             for s in range(1, model.classes)
             for label in labels
         ]
         constants = own[: len(design.with_constant)]
         self.has_brand_tastes = model.classes > 1 and bool(constants) and all(constants)
-        self.labelled = any(entry.segment and not entry.free for entry in entries)
-        super().__init__(design, Parameters(entries))
+        self.labelled = any(entry.segment and entry.name in design.restrictions.names for entry in entries)
+        super().__init__(design, design.restrictions.applied_to(entries))
 
     def _membership(self, theta: Floats) -> Floats:
         """(S, 1 + T), with zeros for the first class."""
@@ -247,7 +247,7 @@ class LatentClassLogit(Mixture):
         chosen = ((places + same * lanes / len(lanes)) % 1 >= below[:, :-1]).sum(axis=1)
         return thetas[self.index][chosen, :, lanes].transpose(0, 2, 1)
 
-    def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
+    def weighted_thetas(self, theta: Floats, evidence: Evidence, draws: int = 0) -> tuple[Floats, Floats]:
         return theta[self.index].T[None], self.class_probabilities(theta, evidence)
 
     def class_probabilities(self, theta: Floats, evidence: Evidence) -> Floats:
@@ -269,6 +269,8 @@ class LatentClassLogit(Mixture):
 def _class_specific(design: Design, model: LatentClass) -> list[bool]:
     """For each of the design's parameters, whether each class has its own."""
     common = {at for name in model.common for at in design.positions_named(name)}
+    leaders = list(map(design.parameters.leader_of, design.parameters.names))
+    common |= {leaders[at] for at in common}
     own = [
         entry.free and at not in common and at < design.n_linear
         for at, entry in enumerate(design.parameters.entries)
@@ -280,6 +282,7 @@ def _class_specific(design: Design, model: LatentClass) -> list[bool]:
                     f"With separate_gamma, `{each.feature.name}` can't be common: its size depends on γ."
                 )
             own[each.gammas[0]] = each.gammas[0] not in common
+    own = [own[leader] for leader in leaders]
     if not any(own):
         raise BrandChoiceError("The classes need at least one coefficient that isn't common or fixed.")
     return own

@@ -14,7 +14,7 @@ from brandchoice.models.components import Component, Shifts
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 from brandchoice.terms.grid import Grid
-from brandchoice.terms.parameters import Parameter, Parameters
+from brandchoice.terms.parameters import Parameter, Parameters, Ties
 
 
 @dataclass(slots=True)
@@ -74,7 +74,21 @@ def penalised(
     )
 
 
+def pooled(ties: Ties, evaluation: Evaluation) -> Evaluation:
+    if not ties:
+        return evaluation
+    return replace(
+        evaluation,
+        gradient=ties.pooled(evaluation.gradient),
+        hessian=ties.pooled_twice(evaluation.hessian),
+        bend=None if evaluation.bend is None else ties.pooled_twice(evaluation.bend),
+    )
+
+
 class Objective(Protocol):
+    @property
+    def ties(self) -> Ties: ...
+
     def contribution(self, theta: Floats, chunk: Chunk) -> Any:
         """One chunk's part, as something that can be added with +."""
 
@@ -104,7 +118,7 @@ class Evidence:
 
 class Likelihood(ABC):
     title: str
-    concave = False  # in all but the smoothing constants
+    concave = False  # in all but the smoothing constants and any scale
     by_household = False  # whether a household's occasions are dependent given its history
     may_run_away = False  # whether an infinite coefficient is a result, and not an error
     has_brand_tastes = False  # whether households differ in their brand constants
@@ -129,7 +143,11 @@ class Likelihood(ABC):
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation: ...
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
-        return penalised(self.design, theta, total)
+        return pooled(self.ties, penalised(self.design, theta, total))
+
+    @property
+    def ties(self) -> Ties:
+        return self.parameters.ties
 
     def penalty(self, theta: Floats) -> float:
         """What `finish` takes from the sum of the chunks' values."""
@@ -196,18 +214,24 @@ class Likelihood(ABC):
         (1, P', R) for all. Paths with different θ get the same luck."""
         return thetas[None, : len(self.design.parameters)]
 
-    def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
+    def weighted_thetas(self, theta: Floats, evidence: Evidence, draws: int = 0) -> tuple[Floats, Floats]:
         """A few values of the design's θ (H or 1, P', R) for each household, and their probabilities (H, R).
-        Unlike draws, they move smoothly with θ."""
+        Unlike random draws, they move smoothly with θ. `draws` asks a mixed logit for more."""
         return theta[None, : len(self.design.parameters), None], np.ones((len(evidence.traits), 1))
 
     def around(self, theta: Floats, details: Mapping[str, float]) -> Likelihood:
         """The version that gives the derivatives at a maximum with these details."""
         return self
 
-    def nests(self, thetas: Floats) -> tuple[Ints, Floats]:
-        """Each alternative's nest (J + 1), or a number past the last for none, and λ (nests, R)."""
-        return np.zeros(len(self.design.alternatives) + 1, np.int64), np.empty((0, thetas.shape[1]))
+    def for_scores(self, rough: bool = False) -> Likelihood:
+        """A version that needn't give a true Hessian. A `rough` one serves any part of the data."""
+        return self
+
+    def nests(self, thetas: Floats) -> tuple[Ints, Floats, Floats]:
+        """The nest (J + 1, C) of each copy of an alternative, with a number past the last for none; the log
+        of its allocation (J + 1, C, R); and λ (nests, R)."""
+        shape = len(self.design.alternatives) + 1, 1, thetas.shape[1]
+        return np.zeros(shape[:2], np.int64), np.zeros(shape), np.empty((0, shape[2]))
 
     def in_units_of(self, name: str) -> list[int]:
         """The parameters that scale with a coefficient: itself, and any that describe its spread."""

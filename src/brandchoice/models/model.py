@@ -1,7 +1,6 @@
 """What a user passes as `model`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from brandchoice.errors import BrandChoiceError
@@ -16,7 +15,6 @@ class Settings:
     """The arguments of `fit` that a model has a say in."""
 
     wtp: str | None
-    fixed: Mapping[str, float]
     seed: int
 
 

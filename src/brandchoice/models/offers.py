@@ -15,7 +15,7 @@ def purchases_of(
     from the chosen offer's. Predictions don't `centre` them, so that no choice affects its own."""
     count, n = len(design.alternatives), len(chunk.chosen)
     size, shared = np.count_nonzero(chunk.offered), design.coefficients(theta)[count:]
-    columns = design.column_of[varying] - count
+    columns = design.loaded[np.isin(design.loading, varying)] - count
     columns = columns[columns >= 0]
     shared[columns] = 0.0
     data = Purchases(

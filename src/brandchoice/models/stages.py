@@ -14,7 +14,8 @@ from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Named
 from brandchoice.terms.grid import Grid
 from brandchoice.terms.history.trips import HalfLife
-from brandchoice.terms.parameters import CONSTANTS, Parameter, Parameters
+from brandchoice.terms.parameters import CONSTANTS, Parameter
+from brandchoice.terms.restrictions import Restrictions
 
 NODES = 13
 LEAST_A, MOST_A = 1e-3, 50.0  # of 1 / dispersion
@@ -49,15 +50,12 @@ class StageLikelihood(Likelihood):
             counts,
             len(design.parameters),
         )
-        added = [
-            Parameter(f"sd({CONSTANTS})", "spread", CONSTANTS, start=0.4 if counts else 1.0).held_if(fixed)
-        ]
-        if counts:
-            inverse = {name: 1 / max(value, 1e-9) for name, value in fixed.items() if name == "dispersion"}
-            added.append(
-                Parameter("dispersion", "dispersion", start=1.0, lower=LEAST_A, upper=MOST_A).held_if(inverse)
-            )
-        super().__init__(design, Parameters([*design.parameters.entries, *added]))
+        added = [Parameter(f"sd({CONSTANTS})", "spread", CONSTANTS, start=0.4 if counts else 1.0)]
+        added += [Parameter("dispersion", "dispersion", start=1.0, lower=LEAST_A, upper=MOST_A)] * counts
+        inverse = {name: 1 / max(value, 1e-9) for name, value in fixed.items() if name == "dispersion"}
+        super().__init__(
+            design, Restrictions({**fixed, **inverse}).applied_to([*design.parameters.entries, *added])
+        )
 
     def with_past(self, grid: Grid) -> Grid:
         return grid.with_past(True)

@@ -6,6 +6,7 @@ from brandchoice.errors import BrandChoiceError, listing, unknown
 from brandchoice.models.logit import Logit
 from brandchoice.models.model import Settings
 from brandchoice.terms.design import Design, Named
+from brandchoice.terms.parameters import Parameter
 
 
 def price_position(design: Design, price: str) -> int:
@@ -37,13 +38,16 @@ class WtpLogit(Logit):
     def __init__(self, design: Design, settings: Settings) -> None:
         super().__init__(design)
         self.price = design.parameters.names[price_position(design, str(settings.wtp))]
-        if any(
-            value != 0 and name in design.parameters.names[: design.n_linear]
-            for name, value in settings.fixed.items()
-        ):
+        restrictions, entries = design.restrictions, design.parameters.entries[: design.n_linear]
+        sized = [e for e in entries if (e.start and not e.free) or {e.lower, e.upper} - {-np.inf, 0, np.inf}]
+        if sized or any(self.price in group for group in restrictions.same):
             raise BrandChoiceError(
-                "With `wtp`, a plain logit can fix only smoothing constants, or a coefficient at 0."
+                "With `wtp`, a plain logit can fix or bound coefficients only at 0, and can't tie the price."
             )
+
+    @property
+    def meanings(self) -> dict[str, Parameter]:
+        return super().meanings | {"scale": Parameter("scale", "slope", "scale")}
 
     def report(self, theta: np.ndarray) -> Named:
         named = self.design.report(theta)

@@ -21,6 +21,7 @@ from brandchoice.reading.cells.headers import family
 from brandchoice.reading.cells.table import Table
 from brandchoice.reading.formats.sources import load
 from brandchoice.reading.long import read_long
+from brandchoice.reading.surveys import only_rows, with_ids
 from brandchoice.reading.trips import as_trips
 from brandchoice.reading.wide import read_wide
 
@@ -56,6 +57,7 @@ def read(
     date_format: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    rows: Mapping[str, Any] | None = None,
     like: Fitted | None = None,
 ) -> Panel:
     """Reads purchase data and checks it.
@@ -63,11 +65,11 @@ def read(
     Args:
         source: A path (text, gzip, zip, Parquet, Arrow, xlsx, Stata, SPSS, SAS), a pandas or polars frame, a
             dict of columns, or `example:NAME`. Examples and saved panels need no other argument.
-        household: The column of household ids.
+        household: The column of household ids. Without it, each choice is another person's.
         choice: The chosen brand's name or, in long data, a flag; in wide data, perhaps the stem of one
             flag per brand. Leave it out for data to predict on.
         occasion: The column that numbers a household's purchases.
-        alternative: The column of brand names. Giving it means long layout.
+        alternative: The column of brand names. Giving it means long layout. Unlabelled options need none.
         time: A date or a week number. It orders purchases before `occasion` does.
         available: A flag that is 0 where a brand wasn't on offer. In wide data, the columns' common stem.
         weight: The column of occasion weights.
@@ -80,6 +82,7 @@ def read(
         date_format: How dates are written, such as `%d/%m/%Y`, where the data doesn't show it.
         decimal: The decimal mark, `.` or `,`, where the data doesn't show it.
         sheet: The name of a workbook's sheet.
+        rows: The only ones to read, by their values, as in {"purpose": [1, 3]}.
         like: A fit. Columns not named here keep the roles that they had in its data. Only the choice
             may be missing, unless a role is given as "" to do without it.
 
@@ -96,10 +99,12 @@ def read(
     )
     likely = _usual_roles(like, stated) | {role: name for role, name in stated.items() if name}
     ids = ("household", "alternative" if "alternative" in likely else "choice", "time" if date_format else "")
-    table = load(
-        source, list(likely.values()), [likely[role] for role in ids if role in likely], decimal, sheet
-    )
-    declared = table.declared
+    wanted = [likely[role] for role in ids if role in likely]
+    table = load(source, list(likely.values()), [""] * ("household" not in likely) + wanted, decimal, sheet)
+    table, declared = table if rows is None else only_rows(table, rows), table.declared
+    if "roles" not in declared:
+        table, added = with_ids(table, likely)
+        stated |= added
     roles = roles_given(table.frame.columns, stated, declared, like)
     if isinstance(alternatives, Mapping):
         table = _with_names(table, roles, alternatives)
@@ -187,7 +192,8 @@ def _roles_in(columns: list[str], named: dict[str, str | None]) -> Roles:
     """The roles, spelt as the table spells them."""
     if not named.get("household"):
         raise BrandChoiceError(
-            f"Pass `household`, the column of household ids: one of {listing(columns, 12)}."
+            f"Pass `household`, the column of household ids, and `choice`: each is one of "
+            f"{listing(columns, 12)}. A cross-section in long layout needs `occasion` instead of `household`."
         )
     # In wide data `available` is the stem of several columns.
     stem = None if named.get("alternative") else named.pop("available", None)

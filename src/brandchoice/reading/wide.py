@@ -1,6 +1,7 @@
 """The wide layout: one row per occasion, one column per variable and alternative."""
 
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from brandchoice.data.alternatives import brands_in, check_count, positions, refuse_unseen
 from brandchoice.data.arrays import Index, Mask, bounds, changes, frame_of, take
 from brandchoice.data.columns.numbers import flags
-from brandchoice.data.names import find, natural_key
+from brandchoice.data.names import find, match, natural_key
 from brandchoice.data.panel import Origin, Panel, Roles
 from brandchoice.data.places import refuse_occasions
 from brandchoice.data.selection import keep_offers
+from brandchoice.data.variables import is_price
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.reading.cells.headers import Headers, expected_column, family, parse_headers
 from brandchoice.reading.cells.ordering import Ordering, order_rows
@@ -39,13 +41,28 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
     available = _availability(table, stock, names, offered)
     if available is not None:
         offered = [names[j] for j in np.flatnonzero(available.any(axis=0))]
-    gaps = {name: gap for name, columns in variables.items() if (gap := _gap(name, columns, offered))}
+    claimed = {column for columns in headers.variables.values() for column in columns.values()}
+    spare = [name for name in table.frame.columns if name not in {*claimed, *roles.columns}]
+    # A brand with no column at all may be a slip among the choices, unless the user has listed it.
+    bare = set(offered).difference(*headers.variables.values())
+    vouched = bare if listed and not table.declared else set()
+    gaps = {
+        name: gap
+        for name, columns in variables.items()
+        if (gap := _gap(name, columns, [each for each in offered if each not in vouched]))
+        and (is_price(name) or bare - vouched or _may_be_a_slip(columns, offered, spare))
+    }
     complete = {name: columns for name, columns in variables.items() if name not in gaps}
-    used = [column for columns in (*complete.values(), stock or {}) for column in columns.values()]
+    whole = [columns for columns in complete.values() if set(offered) <= {*columns, *vouched}]
+    used = [column for columns in (*whole, stock or {}) for column in columns.values()]
     frame = take(table.frame, rows.order)
     order = slice(None) if rows.order is None else rows.order
     others = take(table.others({*roles.columns, *used}), rows.order).get_columns()
-    stacked = [_stack(name, [c.get(b) for b in names], frame, table.decimal) for name, c in complete.items()]
+    stacked = [
+        _stack(name, [columns.get(brand) for brand in names], frame, table.decimal)
+        for name, columns in complete.items()
+        if columns in whole or not match(name, spare)
+    ]
     panel = Panel(
         alternatives=names,
         base=names[0],
@@ -181,10 +198,17 @@ def _gap(variable: str, columns: dict[str, str], offered: list[str]) -> str | No
     )
 
 
+def _may_be_a_slip(columns: dict[str, str], offered: list[str], spare: list[str]) -> bool:
+    """Whether a column that belongs to no variable looks like one that these lack."""
+    expected = (expected_column(columns, brand).casefold() for brand in offered if brand not in columns)
+    return any(get_close_matches(name, list(map(str.casefold, spare)), 1, 0.85) for name in expected)
+
+
 def _stack(name: str, sources: list[str | None], frame: pl.DataFrame, decimal: str | None) -> pl.Series:
     """One column per brand to one row per offer."""
     n = frame.height
-    columns = [frame.get_column(source) if source else pl.zeros(n, eager=True) for source in sources]
+    nothing = pl.repeat(0.0 if is_price(name) else None, n, dtype=pl.Float64, eager=True)
+    columns = [frame.get_column(source) if source else nothing for source in sources]
     if all(c.dtype.is_numeric() or c.dtype in (pl.Boolean, pl.Null) for c in columns):
         values = np.empty((n, len(columns)))
         for j, column in enumerate(columns):

@@ -9,7 +9,8 @@ from brandchoice.report import wording
 
 
 def coefficient_table(fit: Estimate, digits: int = 7) -> Table:
-    fixed = {entry.name for entry in fit.likelihood.parameters.entries if not entry.free}
+    parameters = fit.likelihood.parameters
+    fixed = {name for name in parameters.names if not parameters.free[parameters.leader_of(name)]}
     rows = [
         [
             term,
@@ -59,7 +60,7 @@ def summary(fit: Estimate) -> str:
 _FIT_KEYS = (
     "log_likelihood", "coef", "se", "vcov", "kind", "n_occasions", "n_households", "n_parameters",
     "upper_bound", "complete_to", "unproved_because", "errors", "aic", "bic", "u_squared", "null_model",
-    "null_log_likelihood", "gamma_intervals", "details", "maxima",
+    "null_log_likelihood", "gamma_intervals", "details", "maxima", "first_stage",
 )  # fmt: skip
 
 

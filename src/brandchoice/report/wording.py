@@ -2,8 +2,11 @@
 
 import math
 
+from brandchoice.data.names import match
+from brandchoice.data.panel import CROSS_SECTION
 from brandchoice.display.tables import number
 from brandchoice.estimation.estimate import Estimate
+from brandchoice.estimation.first_stage import WEAK
 from brandchoice.estimation.proof.certificate import GAP
 from brandchoice.models.mixed.options import Mixed
 from brandchoice.terms.history.unseen import NAME as UNSEEN
@@ -18,10 +21,10 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 def sample_sentence(fit: Estimate) -> str:
     design, specification = fit.likelihood.design, fit.specification
-    text = (
-        f"{counted(fit.n_occasions, 'purchase')} by {counted(fit.n_households, 'household')}, "
-        f"among {len(design.alternatives):,} alternatives"
-    )
+    text = f"{counted(fit.n_occasions, 'purchase')} by {counted(fit.n_households, 'household')}"
+    if fit.roles.household == CROSS_SECTION:
+        text = f"{counted(fit.n_occasions, 'choice')}, each taken to be another person's"
+    text += f", among {len(design.alternatives):,} alternatives"
     text += f" (base: {design.alternatives[design.base]})." if design.with_constant else "."
     if specification.warmup:
         text += f" The warm-up is each household's first {counted(specification.warmup, 'purchase')}."
@@ -35,6 +38,8 @@ def sample_sentence(fit: Estimate) -> str:
             f" {counted(fit.n_without_warmup, 'household has', 'households have')} no warm-up purchase to "
             "start from: such households start uniform, or at the market's shares with start='market'."
         )
+    for name, lacking in fit.survey.lacking.items():
+        text += f" {name} has no values for {', '.join(lacking)}, so it counts as 0 there."
     return text
 
 
@@ -45,9 +50,19 @@ def fit_sentence(fit: Estimate) -> str:
     )
 
 
+def clusters(fit: Estimate) -> str:
+    specification, own = fit.specification, "person" if fit.roles.household == CROSS_SECTION else "household"
+    named = [own if match(each, [fit.roles.household]) else each for each in specification.cluster]
+    listed = named or [
+        own,
+        *["market (purchases that face the same prices)"] * bool(specification.terms.controls),
+    ]
+    return " and by ".join(dict.fromkeys([own] * fit.likelihood.by_household + listed))
+
+
 def errors_sentence(fit: Estimate) -> str:
     text = {
-        "cluster": "Standard errors are clustered by household",
+        "cluster": f"Standard errors are clustered by {clusters(fit)}",
         "robust": "Standard errors are robust",
         "classical": "Standard errors are classical",
     }[fit.errors]
@@ -58,7 +73,9 @@ def errors_sentence(fit: Estimate) -> str:
     if on_bound.any():
         names = ", ".join(name for name, held in zip(parameters.names, on_bound, strict=True) if held)
         return f"{text}. They take as given what is at the end of its range: {names}."
-    return text + (". They allow for γ being estimated." if parameters.smoothing else ".")
+    kinds = {parameters.entries[at].kind for at in parameters.smoothing}
+    allowed = ["γ"] * bool(kinds - {"power"}) + ["the first stage"] * bool(fit.first_stages)
+    return f"{text}." + f" They allow for {' and '.join(allowed)} being estimated." * bool(allowed)
 
 
 def memory_sentences(fit: Estimate) -> list[str]:
@@ -66,7 +83,7 @@ def memory_sentences(fit: Estimate) -> list[str]:
     sentences = []
     for name, gamma in fit.coef.items():
         parameter = fit.likelihood.meanings[name]
-        if not parameter.smoothing:
+        if not parameter.smoothing or parameter.kind == "power":
             continue
         term = in_class(parameter.term, parameter.segment)
         repeated = next((d.term.repeats for d in fit.likelihood.design.dynamic if d.term.label == term), ())
@@ -137,6 +154,18 @@ def model_sentences(fit: Estimate) -> list[str]:
         )
     if fit.nests:
         sentences.append("For a nest, z and p test λ = 1, which is the plain logit.")
+    if fit.likelihood.design.scale:
+        sentences.append(
+            "A scale multiplies all utility, once for each unit of its column. Its z tests a factor of 1."
+        )
+    sentences += [f"These are held equal: {', '.join(group)}." for group in _tied(fit)]
+    for stage in fit.first_stages:
+        sentences.append(
+            f"In the first stage of {stage.term}, the instruments have F = {stage.f:.1f} and a partial R² of "
+            f"{stage.partial_r2:.3f}."
+            + f" Under {WEAK:g} they are weak, so the estimates may be far off."
+            * (stage.f < WEAK)
+        )
     if unbounded := fit.maximum.unbounded:
         sentences.append(
             f"No finite estimate exists for {', '.join(unbounded)}: within that class, some choices never "
@@ -146,7 +175,7 @@ def model_sentences(fit: Estimate) -> list[str]:
         sentences.append(
             f"{', '.join(high)} is above 1, so the data don't support that nest as closer substitutes."
         )
-    if fit.likelihood.concave and len(fit.maxima) > 1 and fit.n_households > 1:
+    if fit.likelihood.concave and len(fit.maxima) > 1 and fit.n_households > 1 and fit.feeds_back:
         sentences.append(
             "Several maxima often mean that loyalty is standing in for both habit and lasting tastes. "
             "To tell them apart, run bc.test_state_dependence(fit), or `brandchoice state-dependence`."
@@ -154,16 +183,23 @@ def model_sentences(fit: Estimate) -> list[str]:
     return sentences
 
 
+def _tied(fit: Estimate) -> list[list[str]]:
+    groups: dict[int, list[str]] = {}
+    parameters = fit.likelihood.parameters
+    for name in parameters.names if fit.specification.same else ():
+        groups.setdefault(parameters.leader_of(name), []).append(name)
+    return [names for names in groups.values() if len(names) > 1]
+
+
 def proof_sentence(fit: Estimate) -> str:
     best = fit.maxima[0].log_likelihood
     if fit.upper_bound is None:
         return f"Not proved: a higher maximum may exist, because {fit.unproved_because}."
+    within = " within the bounds" * bool(fit.specification.bounds)
     if not fit.likelihood.parameters.smoothing:
-        return "Proved: the log-likelihood is concave, so this is its only maximum."
+        return f"Proved: the log-likelihood is concave, so this is its only maximum{within}."
     gap, shown = fit.upper_bound - best, math.ceil(fit.upper_bound * 1e4) / 1e4
-    claim = (
-        f"no parameter values give a log-likelihood above {shown:.4f}, up to rounding and solver tolerance"
-    )
+    claim = f"no parameter values{within} give a log-likelihood above {shown:.4f}, up to rounding and solver tolerance"
     if gap > GAP:
         return (
             f"Partly proved: {claim}, but the search ended with a gap of {number(gap, 3)} above the best fit."

@@ -58,12 +58,14 @@ class Newcomer:
             constant = tastes.coef[:, self.like] + taken_up.sum(axis=1)
         level = np.pad(state.level, ((0, 0), (0, 0), (0, 1), (0, 0)))
         level[:, old.source == PRICES, min(count, level.shape[2] - 1)] = np.nan
+        model = -1 if self.like is None else self.like
+        allocation = tastes.allocation[model].copy()
+        allocation[0] *= self.like is not None  # one that is like no other stands alone, and whole
         return (
             tastes._replace(
                 coef=np.insert(tastes.coef, count, constant, axis=1),
-                nest_of=np.insert(
-                    tastes.nest_of, count, tastes.nest_of[-1 if self.like is None else self.like]
-                ),
+                nest_of=np.insert(tastes.nest_of, count, tastes.nest_of[model], axis=0),
+                allocation=np.insert(tastes.allocation, count, allocation, axis=0),
             ),
             state._replace(level=level, recent=state.recent + (state.recent == count)),
         )

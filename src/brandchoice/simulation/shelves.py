@@ -24,7 +24,9 @@ class Remembered(NamedTuple):
 
 
 def remembered_in(design: Design) -> list[Remembered]:
-    return [Remembered(design, f, f.history) for f in design.features if f.history and f.history.remembers]
+    """Any scale comes last, since it multiplies all the rest."""
+    features = (*design.features, *design.scaling)
+    return [Remembered(design, f, f.history) for f in features if f.history and f.history.remembers]
 
 
 def stateless_in(design: Design) -> list[Feature]:

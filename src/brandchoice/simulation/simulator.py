@@ -96,7 +96,7 @@ class Cohort:
             strength[:, f], constant = memory.coefficients(theta)
             gamma[:, f] = memory.of.term.retention(constant)
         kappa = own[:, design.unseen.at].copy() if design.unseen else np.zeros((households, lanes))
-        nest_of, nest = self.likelihood.nests(thetas)
+        nest_of, allocation, nest = self.likelihood.nests(thetas)
         count = len(design.alternatives)
         coef = stateless_coefficients(design, own, count)
         return Tastes(
@@ -105,6 +105,7 @@ class Cohort:
             gamma,
             kappa,
             nest_of,
+            allocation,
             nest.copy(),
             len(nest) > 0,
             design.unseen is not None,

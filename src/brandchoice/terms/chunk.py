@@ -30,6 +30,7 @@ class Chunk:
     given: Ints  # (H) how many occasions come first only for a mixture to learn from. They have no weight
     exposure: Floats  # (F, n) what multiplies each feature's weight on the unseen past
     traits: Floats  # (H, T) household variables that the model asked for
+    scaling: Floats | None = None  # (S, n) the columns that set the scale
     past: Chunk | None = None  # the given occasions alone, for a model that integrates over them apart
     _memory: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False)
 
@@ -39,6 +40,15 @@ class Chunk:
         if known is None or known[0] != version:
             known = self._memory[name] = (version, compute())
         return known[1]
+
+    def share_memory(self, other: Chunk) -> Chunk:
+        """For a chunk that differs from the `other` by a hair, so that both get the same draws."""
+        self._memory.update(
+            {name: other._memory[name] for name in ("keys", "place") if name in other._memory}
+        )
+        if self.past and other.past:
+            self.past.share_memory(other.past)
+        return self
 
     @property
     def household_weight(self) -> Floats:

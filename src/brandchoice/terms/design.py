@@ -5,7 +5,7 @@ each dynamic feature (one with a smoothing constant to estimate) its value and i
 rule from those columns to θ = (constants, features, smoothing constants) is here, for every model.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -16,12 +16,15 @@ import numpy as np
 from brandchoice.arrays import Floats
 from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.terms.chunk import Chunk
+from brandchoice.terms.control import Control
 from brandchoice.terms.expansion import Formula
 from brandchoice.terms.features import Feature, code_features
 from brandchoice.terms.grid import Grid
 from brandchoice.terms.history import unseen
 from brandchoice.terms.history.term import ONE_CONSTANT, Context, HistoryTerm, Smoothing
 from brandchoice.terms.parameters import CONSTANTS, Parameter, Parameters, limit_name
+from brandchoice.terms.restrictions import Restrictions
+from brandchoice.terms.scale import Role, Scale, scale_features, scale_parameter
 from brandchoice.terms.shrinkage import FIRST_SD, Prior
 from brandchoice.terms.survey import Survey
 
@@ -50,9 +53,9 @@ class Heterogeneity:
         """Whether this coefficient, which the rest of its `levels` are measured from, is random too."""
         return False
 
-    def holds(self, name: str, fixed: Mapping[str, float]) -> bool:
-        """Whether the coefficient is fixed, or anything that the model makes of it."""
-        return name in fixed
+    def holds(self, name: str, restricted: Collection[str]) -> bool:
+        """Whether the coefficient is among these, or anything that the model makes of it."""
+        return name in restricted
 
 
 class Design:
@@ -62,13 +65,21 @@ class Design:
         survey: Survey,
         base: str | None = None,
         constants: bool = True,
-        fixed: Mapping[str, float] | None = None,
+        restrictions: Restrictions | None = None,
         model: Heterogeneity | None = None,
         added: Sequence[Feature] = (),
         overlaps: bool = False,
+        scale: Formula | None = None,
     ) -> None:
         """With `overlaps`, a term may leave a part of itself to others that it repeats."""
-        self.formula, self.survey, fixed, model = formula, survey, fixed or {}, model or Heterogeneity()
+        self.formula, self.survey, self.restrictions = formula, survey, restrictions or Restrictions()
+        # θ must hold a restricted coefficient as it is reported. A plain logit's signs always are.
+        named, sized = self.restrictions.names, self.restrictions.names if model else self.restrictions.sizes
+        model = model or Heterogeneity()
+
+        def among(names: set[str], each: Parameter | Feature) -> bool:
+            return model.holds(each.name, names) or each.term in names - set(self.restrictions.fixed)
+
         self.alternatives = survey.alternatives
         self.base = self.find_alternative(survey.base if base is None else base)
         brands = [Parameter(f"const[{name}]", "constant", CONSTANTS) for name in self.alternatives]
@@ -77,23 +88,24 @@ class Design:
         brands[self.base] = replace(brands[self.base], free=False, spare=True)
         linear = [brands[j] for j in self.with_constant]
         self.prior = self._prior()
-        free_constants = constants and not (
-            self.prior or any(model.holds(each.name, fixed) for each in linear)
-        )
+        free_constants = constants and not (self.prior or any(among(named, each) for each in linear))
 
         coded = code_features(formula, survey, self.alternatives[self.base], constants, model.keeps_spare)
 
-        self.smoothing = _shared_smoothing(formula.history, fixed)
+        self.smoothing = _shared_smoothing(formula.history, self.restrictions.held)
         estimated = {each.name for each in self.smoothing if each.mode == "free"}
-        alone = [f.history for f in coded if f.history and not (f.factors or model.holds(f.name, fixed))]
+        alone = [f.history for f in coded if f.history and not (f.factors or among(named, f))]
 
         def bound(term: HistoryTerm) -> HistoryTerm:
+            if isinstance(term, Control):
+                stage = Design(Formula("", term.regressors(formula.terms)), survey, base, constants)
+                return term.fitted_by(stage, survey.first_stages.get(term.label))
             uses = [feature for feature in coded if feature.history == term]
             multipliers = [name for use in uses for factor, _ in use.factors for name in factor.columns]
             may_overlap = overlaps and term in alone and len(uses) == 1
             context = Context(
                 survey,
-                free_coefficient=not any(model.holds(use.name, fixed) for use in uses),
+                free_coefficient=not any(among(sized, use) for use in uses),
                 absorbing_constants=free_constants and model.absorbs(term.label) and not multipliers,
                 brand_multiplier=next((n for n in multipliers if n not in survey.by_occasion), None),
                 beside=tuple(alone) if may_overlap and estimated & {s.name for s in term.smoothing} else (),
@@ -104,13 +116,13 @@ class Design:
         self.features = [*(replace(f, history=terms[f.history]) if f.history else f for f in coded), *added]
         linear += [feature.parameter for feature in self.features]
         self.n_linear = len(linear)
-        self.parameters = Parameters(
-            [each if each.spare else each.held_if(fixed) for each in linear]
-            + [each.parameter for each in self.smoothing]
+        scaling = scale_features(scale, survey) if scale else []
+        self.parameters = self.restrictions.applied_to(
+            [*linear, *(each.parameter for each in self.smoothing), *map(scale_parameter, scaling)]
         )
-        self._lay_out_columns()
+        self._lay_out_columns(scaling)
         self._pair_twins()
-        self.unseen = self._add_unseen(fixed) if model.unseen_history and constants else None
+        self.unseen = self._add_unseen() if model.unseen_history and constants else None
 
     def _pair_twins(self) -> None:
         """Twins differ only in γ. The first is given the shorter memory."""
@@ -120,6 +132,9 @@ class Design:
             for each in self.dynamic
             if free[[each.position, each.gammas[0]]].all()
             and not each.feature.factors
+            and self.restrictions.names.isdisjoint(
+                self.parameters.names[at] for at in (each.position, *each.gammas)
+            )
             and sum(other.gammas == each.gammas for other in self.dynamic) == 1
         ]
         self.twins = [(a, b) for a, b in combinations(single, 2) if a.term.is_twin_of(b.term)]
@@ -145,7 +160,7 @@ class Design:
         levels = [self.survey.attributes[name] for name in shrinkage.attributes]
         return Prior(levels, len(self.alternatives), self.with_constant, shrinkage.sd or FIRST_SD)
 
-    def _add_unseen(self, fixed: Mapping[str, float]) -> unseen.Unseen | None:
+    def _add_unseen(self) -> unseen.Unseen | None:
         fadings = []
         for at, feature in enumerate(self.features, len(self.with_constant)):
             term = feature.history
@@ -155,8 +170,8 @@ class Design:
                 fadings.append(unseen.Fading(feature, term, at, column, [*self.gammas_of(term), at][0], rows))
         if not fadings:
             return None
-        kappa = Parameter(unseen.NAME, "nuisance", lower=unseen.LOWEST, upper=unseen.HIGHEST).held_if(fixed)
-        self.parameters = Parameters([*self.parameters.entries, kappa])
+        kappa = Parameter(unseen.NAME, "nuisance", lower=unseen.LOWEST, upper=unseen.HIGHEST)
+        self.parameters = self.restrictions.applied_to([*self.parameters.entries, kappa])
         return unseen.Unseen(
             len(self.parameters) - 1, tuple(fadings), self.n_columns - len(self.alternatives)
         )
@@ -164,7 +179,7 @@ class Design:
     def without_unseen(self) -> Design:
         """The design of the plain logit on the same chunks. Its θ is the first part of this one's."""
         plain = copy(self)
-        plain.parameters = Parameters(self.parameters.entries[: self.n_linear + len(self.smoothing)])
+        plain.parameters = Parameters(self.parameters.entries[: self.unseen.at if self.unseen else None])
         plain.unseen = None
         return plain
 
@@ -192,16 +207,18 @@ class Design:
 
     def column(self, chunk: Chunk, dynamic: Floats, position: int) -> Floats:
         """(W, n) what a constant or a feature's coefficient multiplies."""
-        column = self.column_of[position]
+        return self._any_column(chunk, dynamic, self.column_of[position])
+
+    def _any_column(self, chunk: Chunk, dynamic: Floats, column: int) -> Floats:
         if column < len(self.alternatives):
             return (chunk.alternative == column).astype(np.float64)
         at = column - len(self.alternatives)
         return chunk.static[at] if at < len(self.static) else dynamic[at - len(self.static)]
 
     def gammas_of(self, term: HistoryTerm) -> list[int]:
-        return [self.parameters.position[each.name] for each in term.smoothing]
+        return [self.parameters.leader_of(each.name) for each in term.smoothing]
 
-    def _lay_out_columns(self) -> None:
+    def _lay_out_columns(self, scaling: list[Feature]) -> None:
         moving = {each.name for each in self.smoothing if each.mode != "fixed"}
         self.static: list[Feature] = []
         self.dynamic: list[Dynamic] = []
@@ -217,22 +234,31 @@ class Design:
             self.n_dynamic = rows.stop
         self.first_dynamic = len(self.alternatives) + len(self.static)
         self.skipped = 0 if self.with_constant else len(self.alternatives)  # columns that no derivative needs
-        self.n_columns = self.first_dynamic + self.n_dynamic
+        self.first_scaled = self.first_dynamic + self.n_dynamic
         column = {feature.name: len(self.alternatives) + k for k, feature in enumerate(self.static)}
         column |= {each.feature.name: self.first_dynamic + each.rows.start for each in self.dynamic}
         self.column_of = np.array(self.with_constant + [column[f.name] for f in self.features], np.int64)
-        # (column, coefficient, smoothing constants) of each first and second derivative
-        derivatives = [
-            (self.first_dynamic + each.rows.start + row, each.position, [each.gammas[m] for m in by])
+        roles: list[Role] = list(zip(self.column_of.tolist(), range(self.n_linear), strict=True))
+        roles += [
+            (self.first_dynamic + each.rows.start + row, each.position, *(each.gammas[m] for m in by))
             for each in self.dynamic
             for row, by in enumerate(each.term.rows)
             if by
         ]
-        self.slopes = [(column, at, by[0]) for column, at, by in derivatives if len(by) == 1]
-        self.curves = [(column, at, by[0], by[1]) for column, at, by in derivatives if len(by) == 2]
+        at = self.parameters.of_kind("scale")
+        self.scale = Scale(scaling, at, sorted(roles, key=len), self.first_scaled) if scaling else None
+        roles += self.scale.roles if self.scale else []
+        self.n_columns = self.first_scaled + (len(self.scale.roles) if self.scale else 0)
+        values, self.slopes, self.curves = ([each for each in roles if len(each) == k] for k in (2, 3, 4))
+        # The columns that have a coefficient, and where each one's stands in θ. A scale gives it two.
+        self.loaded, self.loading = np.array(values, np.int64).reshape(-1, 2).T
         curved = np.zeros(self.n_columns, np.bool_)
-        curved[[*self.column_of, *(column for column, _, _ in self.slopes)]] = True
+        curved[[each[0] for each in (*values, *self.slopes)]] = True
         self.curved = curved[len(self.alternatives) :]
+
+    @property
+    def scaling(self) -> list[Feature]:
+        return self.scale.features if self.scale else []
 
     @property
     def kinked(self) -> bool:
@@ -241,7 +267,7 @@ class Design:
     @property
     def columns(self) -> list[str]:
         """The data's columns that the utility reads."""
-        return sorted({name for feature in self.features for name in feature.columns})
+        return sorted({name for feature in (*self.features, *self.scaling) for name in feature.columns})
 
     def pack(self, grid: Grid, traits: Floats | None = None) -> Chunk:
         alternative = grid.modelled(grid.alternative)
@@ -262,6 +288,7 @@ class Design:
             given=np.zeros(grid.n_households, np.int64) + grid.given,
             exposure=self._exposure(grid),
             traits=np.empty((grid.n_households, 0)) if traits is None else traits,
+            scaling=self.scale.pack(grid, self.survey) if self.scale else None,
         )
 
     def _exposure(self, grid: Grid) -> Floats:
@@ -293,7 +320,10 @@ class Design:
     def feature_values(self, chunk: Chunk, theta: Floats, positions: list[int]) -> list[Floats]:
         needed = any(each.position in positions for each in self.dynamic)
         dynamic = self.dynamic_columns(chunk, theta) if needed else chunk.static[:0]
-        return [self.column(chunk, dynamic, at) for at in positions]
+        values = [self.column(chunk, dynamic, at) for at in positions]
+        if self.scale and chunk.scaling is not None:
+            return [each * self.scale.factor(chunk.scaling, theta) for each in values]
+        return values
 
     def static_column(self, grid: Grid, feature: Feature) -> Floats:
         term = feature.history
@@ -304,27 +334,37 @@ class Design:
         return rows[0] * feature.multiplier(grid, self.survey) if feature.factors else rows[0]
 
     def dynamic_columns(self, chunk: Chunk, theta: Floats) -> Floats:
-        out = np.empty((self.n_dynamic, *chunk.alternative.shape))
+        out = np.empty((self.n_columns - self.first_dynamic, *chunk.alternative.shape))
         for each, (prepared, multiplier) in zip(self.dynamic, chunk.prepared, strict=True):
             each.term.fill(prepared, [float(theta[at]) for at in each.gammas], out[each.rows])
             if multiplier is not None:
                 out[each.rows] *= multiplier
+        if self.scale:
+            sources = np.array([self._any_column(chunk, out, column) for column in self.scale.sources])
+            self.scale.fill(chunk, theta, sources, out[self.n_dynamic :])
         return out
 
     def unseen_weights(self, chunk: Chunk, theta: Floats) -> Floats:
         """(n, K) each column's weight on the unseen past, with no columns in a design without one."""
-        return self.unseen.weights(chunk, theta) if self.unseen else np.empty((len(chunk.chosen), 0))
+        if not self.unseen:
+            return np.empty((len(chunk.chosen), 0))
+        weights, count = self.unseen.weights(chunk, theta), len(self.alternatives)
+        if self.scale:
+            places = np.array(self.scale.sources) - count
+            sources = weights.T[np.maximum(places, 0)] * (places >= 0)[:, None]
+            self.scale.fill(chunk, theta, sources, weights.T[self.first_scaled - count :])
+        return weights
 
     def coefficients(self, theta: Floats) -> Floats:
         """The coefficient of each of all columns."""
         coef = np.zeros(self.n_columns)
-        coef[self.column_of] = theta[: self.n_linear]
+        coef[self.loaded] = theta[self.loading]
         return coef
 
     def jacobian(self, theta: Floats) -> Floats:
         """(all columns, θ): a move in θ changes the utility as this change in the coefficients would."""
         jacobian = np.zeros((self.n_columns, len(self.parameters)))
-        jacobian[self.column_of, np.arange(self.n_linear)] = 1.0
+        jacobian[self.loaded, self.loading] = 1.0
         for column, coefficient, gamma in self.slopes:
             jacobian[column, gamma] = theta[coefficient]
         return jacobian
@@ -350,6 +390,7 @@ class Design:
                 constants = constants - np.multiply.outer(self.absorbed_shift(term), named[feature.name])
             named |= {each.name: theta[position[each.name]] for each in (term.smoothing if term else ())}
         named |= self._without_overlaps(theta)
+        named |= {each.name: np.exp(theta[position[each.name]]) for each in self.scaling}
         named |= {unseen.NAME: theta[self.unseen.at]} if self.unseen else {}
         named |= dict(zip(self.parameters.names, constants, strict=False))
         source = self.parameters.by_reported_name
@@ -413,9 +454,7 @@ def _shared_smoothing(terms: list[HistoryTerm], fixed: Mapping[str, float]) -> l
     shared: dict[str, Smoothing] = {}
     for each in (each for term in terms for each in term.smoothing):
         if each.name in fixed and each.mode != "fixed":
-            if not 0 <= fixed[each.name] <= 1:
-                raise BrandChoiceError(f"`{each.name}` must be fixed at a number from 0 to 1.")
-            each = replace(each, mode="fixed", value=fixed[each.name])
+            each = each.fixed_at(fixed[each.name], f"`{each.name}`, where it is fixed,")
         known = shared.setdefault(each.name, each)
         if each.mode == "fixed":
             earlier = known.value if known.mode == "fixed" else each.value

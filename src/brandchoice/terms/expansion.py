@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from brandchoice.errors import BrandChoiceError, unknown
+from brandchoice.terms import transforms
+from brandchoice.terms.control import NAME as CONTROL
+from brandchoice.terms.control import Control
 from brandchoice.terms.formula.expressions import FUNCTIONS, Expression
 from brandchoice.terms.formula.syntax import Node, parse
 from brandchoice.terms.history import lags, loyalty, reference
@@ -17,7 +20,12 @@ Factor = Expression | HistoryTerm
 Term = tuple[Factor, ...]
 
 HISTORY_TERMS = loyalty.CALLS | lags.CALLS | reference.CALLS
-UTILITY_TERMS: Calls = HISTORY_TERMS | {SHRUNK: lambda _: ()}  # it adds no column
+UTILITY_TERMS: Calls = {
+    **HISTORY_TERMS,
+    **transforms.CALLS,
+    CONTROL: lambda call: [_control(call)],
+    SHRUNK: lambda _: (),  # it adds no column
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,14 @@ class Formula:
     def history(self) -> list[HistoryTerm]:
         return list(dict.fromkeys(f for term in self.terms for f in term if isinstance(f, HistoryTerm)))
 
+    @property
+    def looks_back(self) -> bool:
+        return any(term.looks_back for term in self.history)
+
+    @property
+    def controls(self) -> list[Control]:
+        return [term for term in self.history if isinstance(term, Control)]
+
 
 def read_formula(text: str, added: tuple[Term, ...] = (), calls: Calls = HISTORY_TERMS) -> Formula:
     tree = parse(text)
@@ -45,7 +61,7 @@ def read_formula(text: str, added: tuple[Term, ...] = (), calls: Calls = HISTORY
         if len(history) > 1:
             raise BrandChoiceError(
                 f"`{history[0].label}` and `{history[1].label}` can't be multiplied. "
-                "Interact a history term with ordinary columns only."
+                "Interact such a term with ordinary columns only."
             )
         if history and named.setdefault(history[0].label, history[0]) != history[0]:
             raise BrandChoiceError(f"`{history[0].label}` appears twice, with different options. Keep one.")
@@ -75,12 +91,24 @@ def _terms(calls: Calls, node: Node) -> list[Term]:
         return [(term,) for term in calls[node.value](node)]
     if node.kind == "call" and node.value not in (*FUNCTIONS, "C"):
         raise unknown("function", node.value, [*calls, *FUNCTIONS, "C"])
-    if node.kind in ("name", "call"):
+    if node.kind in ("name", "call", "compare"):
         return [(Expression.of(node),)]
     raise BrandChoiceError(
         f"`{node.source}` isn't a term. Write arithmetic inside I(), as in `I(price^2)`, and column names "
         "without quotes. To leave out the brand constants, set constants=False."
     )
+
+
+def _control(call: Node) -> Control:
+    given = [
+        each.children[0] if each.value == "instruments" and each.children else each for each in call.children
+    ]
+    instruments = _distinct([term for each in given[1:] for term in _terms({}, each) if term])
+    if not instruments:
+        raise BrandChoiceError(
+            f"`{call.source}` needs a column and then its instruments, as in `{CONTROL}(price, cost + tax)`."
+        )
+    return Control(Expression.of(given[0]), tuple(instruments))
 
 
 def _add(calls: Calls, terms: list[Term], node: Node) -> list[Term]:

@@ -8,13 +8,15 @@ from math import prod
 import numpy as np
 
 from brandchoice.arrays import Floats
-from brandchoice.errors import BrandChoiceError
+from brandchoice.data.names import fold
+from brandchoice.errors import BrandChoiceError, unknown
 from brandchoice.terms.expansion import Formula, Term, check_size
 from brandchoice.terms.formula.expressions import Expression
 from brandchoice.terms.grid import Grid, nothing_to_model
 from brandchoice.terms.history.term import HistoryTerm
 from brandchoice.terms.parameters import CONSTANTS, Parameter
 from brandchoice.terms.survey import Needs, Survey
+from brandchoice.terms.transforms import BoxCox
 
 LARGEST_VALUE = 1e100  # squares of anything larger overflow
 
@@ -65,23 +67,23 @@ class Feature:
 
     def _not_finite(self, grid: Grid, values: Floats) -> BrandChoiceError:
         occasions, slots = np.nonzero(~(np.abs(values.T) < LARGEST_VALUE))
-        panel, at = grid.sample.panel, (slots[0], occasions[0])
-        brand = panel.alternatives[grid.modelled(grid.alternative)[at]]
-        inputs = [n for expression, level in self.factors if level is None for n in expression.columns]
+        at = slots[0], occasions[0]
+        inputs = [
+            n for each, level in self.factors if level is None and not each.levels for n in each.columns
+        ]
         given = ", ".join(f"`{name}` is {grid.current(name)[at]:g}" for name in inputs)
         return BrandChoiceError(
-            f"`{self.name}` is {values[at]:g} for `{brand}` at "
-            f"{panel.place(int(grid.modelled(grid.occasion)[at[1]]))}, where {given}. "
+            f"`{self.name}` is {values[at]:g} for {grid.place(*at)}{f', where {given}' * bool(given)}. "
             "Correct the value, or use a function that is defined for it."
         )
 
 
 def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: str | None) -> Floats:
     if level is None:
-        return expression.evaluate(grid.current)
+        return expression.on(grid)
     name = expression.tree.value
-    if isinstance(stated := grid.edits.get(name), str):
-        return np.full(grid.shape, float(stated.casefold() == level.casefold()))
+    if name in grid.edits:
+        return grid.is_level(name, level)
     variable = grid.sample.variable(name, category=True)
     known = survey.levels[expression.label]
     codes = grid.values(variable, modelled=True)
@@ -93,17 +95,23 @@ def _factor_values(grid: Grid, survey: Survey, expression: Expression, level: st
             f"`{name}` has the value `{(variable.levels or ())[codes[found][0]]}`, which the model wasn't "
             "fitted on, so it has no coefficient. Recode it or leave those occasions out."
         )
-    return (np.array(folded) == level.casefold()).astype(np.float64)[codes]
+    return grid.is_level(name, level)
 
 
 def needs_of(*formulas: Formula) -> Needs:
+    """Of the utility's formula, and then of any that describe households."""
     formula = Formula("", tuple(term for each in formulas for term in each.terms))
+    formula = Formula("", (*formula.terms, *(term for each in formula.history for term in each.reads)))
     shrunk = [name for each in formulas if each.shrinkage for name in each.shrinkage.attributes]
-    interactions = [term for term in formula.terms if len(term) > 1]
+    interactions = [term for term in formula.terms if len(term) > 1 or len(set(_columns(term))) > 1]
+    interactions += [term for each in formulas[1:] for term in each.terms]
+    compared = [(f"C({name})", name, True) for each in formula.expressions for name, _ in each.levels]
     return Needs(
-        factors=tuple(
-            (e.label, e.tree.value, e.as_category) for e in formula.expressions if e.tree.kind == "name"
+        factors=(
+            *((e.label, e.tree.value, e.as_category) for e in formula.expressions if e.tree.kind == "name"),
+            *compared,
         ),
+        logs=tuple((term.label, term.log_sums) for term in formula.history if isinstance(term, BoxCox)),
         columns=tuple(
             [name for term in formula.terms for name in _columns(term)]
             + [name for term in formula.history for name in (*term.columns, *term.start_columns)]
@@ -127,6 +135,9 @@ def code_features(
 ) -> list[Feature]:
     """`keeps_spare` is asked about each level of a brand or an attribute that would be left out."""
     present = {frozenset(term) for term in formula.terms}
+    for name, level in (pair for expression in formula.expressions for pair in expression.levels):
+        if fold(level) not in map(fold, known := survey.levels[f"C({name})"]):
+            raise unknown(f"value of `{name}` called", level, known)
 
     def spanned(rest: Term) -> bool:
         """Whether the model holds this product already, or it cancels out of the choice."""

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import polars as pl
 
 from brandchoice.arrays import Bools, Floats, Ints
-from brandchoice.data.arrays import bounds_of_sizes, ranges
+from brandchoice.data.arrays import bounds_of_sizes, owners, ranges
 from brandchoice.data.calendar import days_of
+from brandchoice.data.names import fold, match
 from brandchoice.data.panel import Panel, Variable
 from brandchoice.data.streams import streams_of
 from brandchoice.errors import BrandChoiceError
@@ -49,6 +51,15 @@ class Sample:
         if (name, category) not in self._variables:
             self._variables[name, category] = self.panel.variable(name, category=category)
         return self._variables[name, category]
+
+    def labels(self, name: str) -> tuple[list[str], Variable]:
+        """Any column as a category, the households' ids too: its levels as they compare, and their codes."""
+        panel = self.panel
+        if match(name, [panel.roles.household, "household"]) and not match(name, panel.variable_names):
+            codes = Variable(name, "occasion", owners(panel.household_start).astype(np.int32))
+            return list(map(fold, panel.households.to_list())), codes
+        codes = self.variable(name, category=True)
+        return list(map(fold, codes.levels or ())), codes
 
     @cached_property
     def streams(self) -> Ints:
@@ -325,13 +336,36 @@ class Grid:
         variable = self.sample.variable(name)
         if variable.levels is not None:
             raise BrandChoiceError(
-                f"`{name}` holds text, such as `{variable.levels[0]}`, where the formula needs numbers."
+                f"`{name}` holds text, such as `{variable.levels[0]}`, where the formula needs numbers. "
+                f"To pick out one value, write `{name}[{variable.levels[0]}]`."
             )
         return variable
 
     def current(self, name: str) -> Floats:
         """(W, n) a column as households face it."""
         return self.edits[name] if name in self.edits else self.values(self._numeric(name), modelled=True)
+
+    def is_level(self, name: str, level: str) -> Floats:
+        """(W, n) 1 where a category has this level, and otherwise 0."""
+        if isinstance(stated := self.edits.get(name), str):
+            return np.full(self.shape, float(fold(stated) == fold(level)))
+        if name in self.edits:
+            return np.where(
+                self.edits[name] == pl.Series([level]).cast(pl.Float64, strict=False)[0], 1.0, 0.0
+            )
+        variable = self.sample.variable(name, category=True)
+        matches = np.array([float(fold(each) == fold(level)) for each in variable.levels or ()])
+        return matches[self.values(variable, modelled=True)]
+
+    def on_each_occasion(self, values: np.ndarray) -> np.ndarray:
+        """(..., n) from (..., W, n), for what is the same in every slot that isn't empty."""
+        return values[..., self.modelled(self.offered).argmax(axis=0), np.arange(values.shape[-1])]
+
+    def place(self, slot: int, occasion: int) -> str:
+        """A modelled offer, for a message."""
+        panel = self.sample.panel
+        brand = panel.alternatives[self.modelled(self.alternative)[slot, occasion]]
+        return f"`{brand}` at {panel.place(int(self.modelled(self.occasion)[occasion]))}"
 
     def numbers(self, name: str) -> Floats:
         """(W, m) a column as households remember it, which no edit changes."""

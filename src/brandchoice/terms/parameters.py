@@ -1,6 +1,7 @@
 """The one owner of parameter names, order, bounds and starting values."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -9,7 +10,6 @@ import numpy as np
 
 from brandchoice.arrays import Bools, Floats
 from brandchoice.errors import BrandChoiceError
-from brandchoice.options import finite_number
 
 MAX_PARAMETERS = 2_000
 
@@ -23,7 +23,10 @@ Role = Literal[
     "spread",  # its sign is arbitrary, so 0 is a boundary
     "correlation",
     "shift",  # of a random coefficient's mean
+    "power",  # of a Box-Cox term. It is searched as a smoothing constant is
+    "scale",  # θ holds its log
     "nest",
+    "allocation",
     "membership",
     "dispersion",
 ]
@@ -44,20 +47,55 @@ class Parameter:
     upper: float = np.inf
     free: bool = True
     spare: bool = False  # held at 0 as the one that others are measured from, and not reported
+    same_as: str | None = None  # the parameter that it copies. It isn't `free` itself
 
     @property
     def smoothing(self) -> bool:
-        return self.kind in ("smoothing", "warm-up smoothing")
+        return self.kind in ("smoothing", "warm-up smoothing", "power")
 
     def in_class(self, segment: int) -> Parameter:
-        return replace(self, name=in_class(self.name, segment), segment=segment)
+        leader = self.same_as and in_class(self.same_as, segment)
+        return replace(self, name=in_class(self.name, segment), segment=segment, same_as=leader)
 
-    def held_if(self, fixed: Mapping[str, float]) -> Parameter:
-        if self.name not in fixed:
-            return self
-        return replace(
-            self, start=finite_number(self.name, fixed[self.name], self.lower, self.upper), free=False
-        )
+    def from_reported(self, value: float) -> float:
+        if self.kind == "scale" and not value > 0:
+            raise BrandChoiceError(f"`{self.name}` is a factor, so it must be above 0.")
+        return math.log(value) if self.kind == "scale" else value
+
+
+@dataclass(frozen=True)
+class Ties:
+    """Parameters that copy others. Derivatives by them count towards their leaders."""
+
+    followers: Sequence[int] = ()
+    leaders: Sequence[int] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.followers)
+
+    def copied(self, values: Floats) -> Floats:
+        """Along the last axis."""
+        if self:
+            values = values.copy()
+            values[..., self.followers] = values[..., self.leaders]
+        return values
+
+    def pooled(self, slopes: Floats) -> Floats:
+        """Along the last axis."""
+        if self:
+            slopes = slopes.copy()
+            np.add.at(slopes.T, self.leaders, slopes.T[self.followers])
+            slopes[..., self.followers] = 0.0
+        return slopes
+
+    def pooled_twice(self, hessian: Floats) -> Floats:
+        return self.pooled(self.pooled(hessian).T) if self else hessian
+
+    def copied_twice(self, vcov: Floats) -> Floats:
+        return self.copied(self.copied(vcov).T) if self else vcov
+
+
+NO_TIES = Ties()
 
 
 def in_class(name: str, segment: int | None) -> str:
@@ -67,6 +105,10 @@ def in_class(name: str, segment: int | None) -> str:
 def limit_name(name: str) -> str:
     """What δ is reported as, beside a β that is infinite."""
     return f"{name}.delta"
+
+
+def is_limit_name(name: str) -> bool:
+    return name.endswith(limit_name(""))
 
 
 def check_count(count: int) -> None:
@@ -114,6 +156,23 @@ class Parameters:
         return [at for at, entry in enumerate(self.entries) if entry.smoothing and entry.free]
 
     @cached_property
+    def ties(self) -> Ties:
+        followers = [at for at, entry in enumerate(self.entries) if entry.same_as]
+        return Ties(followers, [self.leader_of(self.names[at]) for at in followers])
+
+    def leader_of(self, name: str) -> int:
+        """Where the parameter stands that this one copies, or else it does itself."""
+        leader = self.entries[self.position[name]].same_as
+        return self.leader_of(leader) if leader else self.position[name]
+
+    def allowed(self, theta: Floats) -> Floats:
+        """θ (..., P) within its bounds, and tied."""
+        return self.ties.copied(np.minimum(np.maximum(theta, self.lower), self.upper))
+
+    def of_kind(self, *kinds: Role) -> list[int]:
+        return [at for at, entry in enumerate(self.entries) if entry.kind in kinds]
+
+    @cached_property
     def by_reported_name(self) -> dict[str, Parameter]:
         return {limit_name(each.name): each for each in self.entries} | {
             each.name: each for each in self.entries
@@ -131,6 +190,13 @@ class Parameters:
     @cached_property
     def nuisances(self) -> Bools:
         return np.array([entry.kind == "nuisance" for entry in self.entries], dtype=np.bool_)
+
+    @property
+    def linear_range(self) -> Floats:
+        """How far each may move while the others follow it in a straight line."""
+        return np.array(
+            [1.0 if e.kind in ("nuisance", "nest", "dispersion") else np.inf for e in self.entries]
+        )
 
     def on_bound(self, theta: Floats) -> Bools:
         return self.free & ((theta <= self.lower) | (theta >= self.upper) | (self.spreads & (theta == 0)))

@@ -1,12 +1,13 @@
 """What a formula needs to know about the data before it can be coded. It is saved with a fit."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from brandchoice.arrays import Floats
 from brandchoice.data.arrays import ranges
 from brandchoice.data.names import fold, match, natural_key
 from brandchoice.data.panel import Variable
@@ -25,6 +26,7 @@ class Needs:
     multiplied: tuple[str, ...] = ()  # columns in interactions
     attributes: tuple[str, ...] = ()
     starts: tuple[str, ...] = ()  # columns that start a loyalty term
+    logs: tuple[tuple[str, Callable[[Grid], Floats]], ...] = ()  # each Box-Cox term, and its `log_sums`
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Survey:
     warmup_purchases: tuple[float, ...]  # of each alternative, weighted
     common_starts: dict[str, tuple[float, ...]]  # start columns that are the same for all households
     brand_columns: dict[str, tuple[float | str | None, ...]]  # those used from the table of attributes
+    log_sums: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    lacking: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the alternatives without each column
+    first_stages: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of each control, once fitted
 
     def __add__(self, other: Survey) -> Survey:
         """The survey of two sets of households together."""
@@ -58,6 +63,8 @@ class Survey:
             attributes=attributes,
             warmup_purchases=tuple(np.add(self.warmup_purchases, other.warmup_purchases).tolist()),
             common_starts={k: v for k, v in self.common_starts.items() if other.common_starts.get(k) == v},
+            log_sums={k: tuple(np.add(v, other.log_sums[k]).tolist()) for k, v in self.log_sums.items()},
+            lacking={k: _union(self.lacking.get(k, v), v) for k, v in (self.lacking | other.lacking).items()},
         )
 
     def answers(self, needs: Needs) -> bool:
@@ -76,6 +83,8 @@ class Survey:
             and set(needs.attributes) <= set(self.attributes)
             and categories <= set(self.levels) <= {label for label, _, _ in needs.factors}
             and all(self.levels.values())
+            and {label: 2 for label, _ in needs.logs} == {k: len(v) for k, v in self.log_sums.items()}
+            and all(abs(total) <= 750 * count for total, count in self.log_sums.values())
             and all(
                 len({type(x) for x in column if x is not None}) == 1 for column in self.brand_columns.values()
             )
@@ -103,7 +112,9 @@ def take_survey(sample: Sample, needs: Needs) -> Survey:
     variables = {label: sample.variable(name, forced) for label, name, forced in needs.factors}
     categories = {label: v for label, v in variables.items() if v.levels is not None}
     coded = [name for label, name, _ in needs.factors if label in categories]
-    grains = {name: _true_grain(sample, sample.variable(name)) for name in {*needs.multiplied, *coded}}
+    grains = {
+        name: true_grain(sample, sample.variable(name, name in coded)) for name in {*needs.multiplied, *coded}
+    }
     warmup = ranges(sample.span.begin, sample.span.first)
     assert panel.choice is not None
     for name in set(needs.columns) - set(coded):
@@ -124,6 +135,15 @@ def take_survey(sample: Sample, needs: Needs) -> Survey:
             name: tuple(x if x is None or isinstance(x, str) else float(x) for x in panel.attributes[found])
             for name in needs.columns
             if (found := match(name, panel.attributes.columns))
+        },
+        log_sums={
+            label: tuple(sum(map(sums, sample.grids(1 << 18)), np.zeros(2)).tolist())
+            for label, sums in needs.logs
+        },
+        lacking={
+            name: lacking
+            for name in needs.columns
+            if name not in coded and (lacking := sample.variable(name).lacking)
         },
     )
 
@@ -151,7 +171,7 @@ def _per_alternative(sample: Sample, variable: Variable) -> np.ndarray | None:
     return table if np.array_equal(table[alternative], variable.values) else None
 
 
-def _true_grain(sample: Sample, variable: Variable) -> str:
+def true_grain(sample: Sample, variable: Variable) -> str:
     """Long data repeats household and brand columns on every row, which mustn't change their coding."""
     if variable.grain != "offer":
         return variable.grain

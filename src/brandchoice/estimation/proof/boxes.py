@@ -66,15 +66,19 @@ class Bounder:
         self.centre = findings.best.theta
         self.tolerance = 0.9 * GAP * min(1.0, self.problem.tally.mean_weight)
         self.coefficients = [each.position for each in self.design.dynamic]
-        options = [
-            (1.0, -1.0) if self.design.parameters.free[at] else (sign,)
-            for at, sign in zip(self.coefficients, self.signs_of(self.centre), strict=True)
+        entries = [self.design.parameters.entries[at] for at in self.coefficients]
+        self.options = [
+            (1.0,) * (entry.upper > 0) + (-1.0,) * (entry.lower < 0) if entry.free else (sign,)
+            for entry, sign in zip(
+                entries, np.copysign(1.0, self.centre[self.coefficients]).tolist(), strict=True
+            )
         ]
-        patterns = list(product(*options))
+        patterns = list(product(*self.options))
         self.rests = dict(zip(patterns, self.problem.run(map(self._rest, patterns)), strict=True))
 
     def signs_of(self, theta: Floats) -> Signs:
-        return tuple(np.copysign(1.0, theta[self.coefficients]).tolist())
+        pairs = zip(self.options, np.copysign(1.0, theta[self.coefficients]).tolist(), strict=True)
+        return tuple(sign if sign in allowed else allowed[0] for allowed, sign in pairs)
 
     def _rest(self, signs: Signs) -> Job[Point]:
         """The best fit without the terms that would need the other sign: a start for all such boxes."""

@@ -25,7 +25,8 @@ def floor_of(likelihood: Likelihood, a: float, b: float, thetas: Floats, form: F
     """Of the profile or, in another `form`, of the best fit with that column in place of loyalty's. It is
     tight if `thetas` fit well at a, at b and half-way."""
     design, [each], h = likelihood.design, likelihood.design.dynamic, b - a
-    sign, thetas = np.copysign(1.0, thetas[2, each.position]), _TO_CORNERS @ thetas
+    sign = np.copysign(1.0, thetas[2, each.position])
+    thetas = likelihood.parameters.allowed(_TO_CORNERS @ thetas)
     sizes = np.maximum(sign * thetas[:, each.position], 0.0)
     coefs = np.array([design.coefficients(theta) for theta in thetas])
     coefs[:, design.first_dynamic :] = sign * sizes[:, None] * [[1, 0, 0], [1, h, 0], [1, h / 2, -h * h / 2]]

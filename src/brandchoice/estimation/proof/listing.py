@@ -4,7 +4,6 @@ The axis is cut into stretches. Away from its turns the profile is proved to ris
 stretches however large the panel. Around each turn it is proved to be level to within the gap.
 """
 
-import math
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -118,7 +117,7 @@ class Lister:
         return troughs + [self.profile.add_top(point).u for point in tops]
 
     def _sign_at(self, place: float) -> float:
-        return math.copysign(1.0, self.profile.guess(place)[self.at])
+        return self.bounder.signs_of(self.profile.guess(place))[0]
 
     def _rule_out_other_signs(self, stretches: list[_Open]) -> None:
         """A few wide boxes usually do for the sign that the coefficient doesn't have."""

@@ -14,6 +14,7 @@ from brandchoice.estimation.proof.outline import Stretch, prominences
 from brandchoice.estimation.search.peaks import Findings
 from brandchoice.estimation.search.profile import Axis
 from brandchoice.models.likelihood import Likelihood
+from brandchoice.terms.design import Design, Dynamic
 
 MOST_CONSTANTS, MOST_FEATURES = 3, 4
 ROUNDING = 1e-9  # relative, between two sums of the same log-likelihood
@@ -52,20 +53,33 @@ class Proof:
 def obstacle(likelihood: Likelihood) -> str | None:
     """Why this model's best maximum can't be proved, if it can't."""
     design = likelihood.design
-    if not likelihood.concave:
-        return "this model's likelihood isn't concave even with γ held"
+    parameters, ties = design.parameters, design.parameters.ties
+    if not likelihood.concave or design.scale:
+        gamma = any(each.history and each.history.looks_back for each in design.features) and design.dynamic
+        return "this model's likelihood isn't concave" + " even with γ held" * bool(gamma)
     if any(each.mode == "iterate" for each in design.smoothing):
         return "gamma_pre='iterate' seeks a fixed point, not the joint maximum"
     for each in design.dynamic:
         if not each.term.encloses:
-            return f"the bound doesn't cover the smoothing constant of `{each.feature.name}`"
-        if len(each.term.rows) > 3 and not design.parameters.free[each.position]:
-            return "the bound doesn't cover an estimated gamma_pre with a fixed coefficient"
+            return f"the bound doesn't cover `{each.term.smoothing[0].name}`"
+        if len(each.term.rows) > 3 and (_limited(design, each) or not parameters.free[each.position]):
+            return "the bound doesn't cover an estimated gamma_pre with a fixed or bounded coefficient"
+        if each.position in (*ties.followers, *ties.leaders):
+            return f"the bound doesn't cover a tie to `{each.feature.name}` while its γ is estimated"
+        entry = parameters.entries[each.position]
+        if _limited(design, each) and np.isinf(entry.upper - entry.lower):
+            return f"`{entry.name}` has one bound that isn't 0, and the proof then needs the other too"
     if len(design.parameters.smoothing) > MOST_CONSTANTS or len(design.dynamic) > MOST_FEATURES:
         return f"the bound covers at most {MOST_CONSTANTS} smoothing constants, in {MOST_FEATURES} columns"
     if len(design.twins) > 1:
         return "the bound covers at most two loyalty terms that differ only in γ"
     return None
+
+
+def _limited(design: Design, each: Dynamic) -> bool:
+    """Whether its coefficient has a bound on more than its sign."""
+    entry = design.parameters.entries[each.position]
+    return bool({entry.lower, entry.upper} - {-np.inf, 0.0, np.inf})
 
 
 def attempt(findings: Findings, wanted: bool) -> Proof:
@@ -84,7 +98,11 @@ def attempt(findings: Findings, wanted: bool) -> Proof:
 def _by_boxes(bounder: Bounder) -> Proof:
     features, findings = bounder.design.dynamic, bounder.findings
     single = len(features) == 1 and len(features[0].term.rows) == 3 and not bounder.design.kinked
-    if single and all(each.regular for each in findings.profiles[0].sections):
+    if (
+        single
+        and not _limited(bounder.design, features[0])
+        and all(each.regular for each in findings.profiles[0].sections)
+    ):
         lister = Lister(bounder)
         if outline := lister.run():
             highest = max(each.ceiling for each in outline if not each.trend) + lister.noise

@@ -16,13 +16,14 @@ from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import Point
 from brandchoice.estimation.proof.certificate import dual_bound, well_posed
 from brandchoice.kernels.smoothing import DEEP
-from brandchoice.models.likelihood import Evaluation, penalised
+from brandchoice.models.likelihood import Evaluation, penalised, pooled
 from brandchoice.models.logit import by_theta, linear_logit
 from brandchoice.terms.chunk import Chunk
 from brandchoice.terms.design import Design, Dynamic
 from brandchoice.terms.history.filter import Filter, Form
 from brandchoice.terms.history.loyalty import Loyalty
 from brandchoice.terms.history.term import Spans
+from brandchoice.terms.parameters import Ties
 
 Ranges = Mapping[int, tuple[float, float]]  # of the estimated smoothing constants, by position
 
@@ -70,12 +71,25 @@ class Relaxation:
         np.fill_diagonal(self.basis[design.skipped : design.first_dynamic], 1.0)
         free = self._static(design.parameters.free.astype(float)) > 0
         self.lower, self.upper = np.zeros(ends[-1]), np.full(ends[-1], np.inf)
-        self.lower[:static] = np.where(free, -np.inf, self._static(held))
-        self.upper[:static] = np.where(free, np.inf, self._static(held))
-        for each, cone, mix in zip(design.dynamic, cones, self.mixes, strict=True):
+        self.lower[:static] = np.where(free, self._static(design.parameters.lower), self._static(held))
+        self.upper[:static] = np.where(free, self._static(design.parameters.upper), self._static(held))
+        for each, sign, cone, mix in zip(design.dynamic, signs, cones, self.mixes, strict=True):
             self.basis[design.first_dynamic :][each.rows, mix] = cone
-            if not design.parameters.free[each.position]:
-                self.lower[mix], self.upper[mix] = (1.0, 0.0, 0.0), 1.0
+            least, most = self._sizes(each, sign)
+            if most < np.inf:
+                self.lower[mix], self.upper[mix] = (least / most if most else 1.0, 0.0, 0.0), 1.0
+        ties, place = design.parameters.ties, (design.column_of - design.skipped).tolist()
+        tied = [
+            (place[a], place[b]) for a, b in zip(ties.followers, ties.leaders, strict=True) if a < len(place)
+        ]
+        self.ties = Ties([a for a, _ in tied], [b for _, b in tied])
+
+    def _sizes(self, each: Dynamic, sign: float) -> tuple[float, float]:
+        """The least and the most that its coefficient can be, times its sign."""
+        entry = self.design.parameters.entries[each.position]
+        ends = (entry.lower, entry.upper) if entry.free else (self.held[each.position],) * 2
+        least, most = sorted(sign * end for end in ends)
+        return max(least, 0.0), most
 
     def _static(self, theta: Floats) -> Floats:
         return self.design.coefficients(theta)[self.design.skipped : self.design.first_dynamic]
@@ -89,10 +103,12 @@ class Relaxation:
         if self.close and each is self.close[1]:
             h = np.ptp(self._hull())  # x[γ1, γ2] = x[a, b] + (γ1 - a) x[b, a, γ1] - (b - γ2) x[b, γ1, γ2]
             return sign * np.array([[1, 1, 1], [0, h, 0], [0, 0, -h]])
-        if self.design.parameters.free[each.position]:
+        if (most := self._sizes(each, sign)[1]) == np.inf:
             return sign * each.term.corners(spans)
-        h = spans[0][1] - spans[0][0]  # a fixed coefficient leaves t and t(t - h), each within its own range
-        return self.held[each.position] * np.diag([1, h, -h * h / 4])
+        h = (
+            spans[0][1] - spans[0][0]
+        )  # a limited coefficient leaves t and t(t - h), each within its own range
+        return sign * most * np.diag([1, h, -h * h / 4])
 
     def start_from(self, theta: Floats) -> Floats:
         """The parameters that give θ's coefficients, as near its constants as the box allows."""
@@ -106,8 +122,8 @@ class Relaxation:
         ):
             (a, b), count, size = spans[0], mix.stop - mix.start, max(0.0, sign * theta[each.position])
             t = min(1.0, max(0.0, (theta[each.gammas[0]] - a) / (b - a))) if b > a else 0.0
-            if not self.design.parameters.free[each.position]:
-                start[mix] = 1.0, t, 4 * t * (1 - t)
+            if (most := self._sizes(each, sign)[1]) < np.inf:
+                start[mix] = np.array([1.0, t, 4 * t * (1 - t)]) * (size / most if most else 1.0)
             elif count == 4 and len(each.term.rows) == 3:
                 start[mix] = size * np.array([(1 - t) ** 3, t**3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t)])
             else:
@@ -131,12 +147,11 @@ class Relaxation:
             theta[[short.gammas[0], long.gammas[0]]] = self._hull()
             theta[long.position] /= np.ptp(self._hull())
             theta[short.position] -= theta[long.position]
-        return theta
+        return design.parameters.allowed(theta)
 
     def bound_at(self, point: Point) -> float:
         """Infinity if the point gives none."""
-        endless = np.isinf(self.upper)
-        free = endless & np.isinf(self.lower)
+        endless, free = np.isinf(self.upper), np.isinf(self.lower)
         bound = dual_bound(point)
         return (
             bound
@@ -160,7 +175,8 @@ class Relaxation:
 
     def finish(self, theta: Floats, total: Evaluation) -> Evaluation:
         # Its parameters have a place for the base's constant, which θ hasn't.
-        return penalised(self.design, theta, by_theta(total, self.basis), self.design.with_constant)
+        evaluation = penalised(self.design, theta, by_theta(total, self.basis), self.design.with_constant)
+        return pooled(self.ties, evaluation)
 
 
 def _differences(each: Dynamic, prepared: Filter, spans: Spans, upward: bool, out: Floats) -> None:

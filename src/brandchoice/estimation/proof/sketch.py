@@ -36,7 +36,8 @@ class Sketch:
         evaluation, at = section.point.evaluation, self.axis.position
         assert evaluation.bend is not None
         hessian, move = evaluation.hessian - evaluation.bend, np.empty(len(section.tangent))
-        room = np.where(self.profile.problem.likelihood.parameters.free_except([at]), np.inf, 0.0)
+        parameters = self.profile.problem.likelihood.parameters
+        room = np.where(parameters.free_except([at]) & ~parameters.on_bound(section.point.theta), np.inf, 0.0)
         newton_step(hessian[at], hessian, -room, room, move)
         move[at], speed = 1.0, self.axis.speed(self.axis.gamma(section.u))
         curvature = -float(hessian[at] @ move) * speed**2

@@ -15,6 +15,7 @@ from brandchoice.data.footprint import Footprint
 from brandchoice.data.panel import Roles
 from brandchoice.errors import BrandChoiceError
 from brandchoice.estimation.estimate import Curve, Estimate, Refit
+from brandchoice.estimation.first_stage import FirstStage
 from brandchoice.estimation.maxima import Maximum, Summit
 from brandchoice.estimation.saved import version1
 from brandchoice.estimation.saved import version2 as latest
@@ -125,10 +126,12 @@ def _rebuild(content: latest.File | latest.Estimate) -> Estimate:
     summary |= {
         "survey": survey,
         "curves": curves,
+        "first_stages": tuple(FirstStage(**msgspec.structs.asdict(each)) for each in summary["first_stages"]),
         "roles": Roles(**msgspec.structs.asdict(summary["roles"])),
     }
     declared_alternatives(survey.alternatives)
-    if not survey.answers(needs_of(*specification.formulas)):
+    controls = {each.label for each in specification.terms.controls}
+    if not survey.answers(needs_of(*specification.formulas)) or set(survey.first_stages) != controls:
         raise BrandChoiceError("its description of the data is damaged")
     likelihood = specification.likelihood(survey)
     gammas = {likelihood.parameters.names[at] for at in likelihood.parameters.smoothing}

@@ -7,7 +7,14 @@ from msgspec import Meta, Struct, convert
 from msgspec.structs import asdict
 
 from brandchoice.estimation.saved import version1
-from brandchoice.estimation.saved.version1 import Number, Specification
+from brandchoice.estimation.saved.version1 import Number
+
+
+class Specification(version1.Specification):
+    same: tuple[tuple[str, ...], ...] = ()
+    bounds: dict[str, tuple[Number | None, Number | None]] = {}  # noqa: RUF012
+    scale: str = ""
+    cluster: tuple[str, ...] = ()
 
 
 class LatentClass(version1.LatentClass):
@@ -35,10 +42,28 @@ class Roles(version1.Roles):
     spend: str | None = None
 
 
+class Survey(version1.Survey):
+    log_sums: dict[str, tuple[Number, ...]] = {}  # noqa: RUF012
+    lacking: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    first_stages: dict[str, tuple[Number, ...]] = {}  # noqa: RUF012
+
+
+class FirstStage(Struct):
+    term: str
+    instruments: tuple[str, ...]
+    estimates: tuple[Number, ...]
+    errors: tuple[Number, ...]
+    f: Number
+    partial_r2: Number
+
+
 class Summary(version1.Summary):
+    survey: Survey
     roles: Roles
     mean_weight: Annotated[float, Meta(ge=1e-250, le=1e250)]
     complete_to: Annotated[float, Meta(ge=0, le=1e250)] | None = None
+    totals: dict[str, Number] = {}  # noqa: RUF012
+    first_stages: tuple[FirstStage, ...] = ()
 
 
 class Footprint(Struct):

@@ -1,5 +1,6 @@
 """The search in models that aren't concave even with γ held: many starts, and the distinct ends."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +16,7 @@ from brandchoice.estimation.search.peaks import Findings, Peak
 from brandchoice.estimation.search.probes import probe
 from brandchoice.estimation.search.profile import Axis
 from brandchoice.estimation.search.race import FINISHERS, race
+from brandchoice.estimation.starting import started_at
 from brandchoice.models.latent_class import LatentClassLogit
 from brandchoice.models.likelihood import Pilot
 from brandchoice.models.logit import Logit
@@ -35,7 +37,8 @@ def pilot_fits(problem: Problem, start: Floats) -> tuple[Pilot, Point]:
     """The plain logit at values of γ across its range, and the best fit near any of them."""
     plain = replace(problem, likelihood=Logit(problem.likelihood.design.without_unseen()))
     parameters = plain.likelihood.parameters
-    axes, thetas = [Axis.of(plain, at) for at in parameters.smoothing], []
+    gammas = [at for at in parameters.smoothing if at not in parameters.of_kind("power")]
+    axes, thetas = [Axis.of(plain, at) for at in gammas], []
     for k in range(len(PLACES) if axes else 1):
         thetas.append(start.copy())
         for offset, axis in enumerate(axes):
@@ -43,7 +46,7 @@ def pilot_fits(problem: Problem, start: Floats) -> tuple[Pilot, Point]:
         thetas[-1] = plain.likelihood.design.in_order(thetas[-1])
         for short, _ in plain.twins:
             thetas[-1][short.gammas[0]] *= 0.7
-    points = plain.run(plain.climb(theta, parameters.smoothing, ROUGH) for theta in thetas)
+    points = plain.run(plain.climb(theta, gammas, ROUGH) for theta in thetas)
     checks.check_finite(plain.likelihood.design, points[0])
     per_occasion = np.abs(np.diag(points[0].evaluation.hessian)) / problem.tally.weight
     units = 1 / np.sqrt(np.maximum(per_occasion, 1e-300))
@@ -60,19 +63,23 @@ def pilot_fits(problem: Problem, start: Floats) -> tuple[Pilot, Point]:
     return Pilot(thetas, np.append(units / 2, np.ones(added))), best
 
 
-def multistart(problem: Problem, start: Floats, seed: int) -> Findings:
+def multistart(problem: Problem, start: Floats, seed: int, given: Mapping[str, float]) -> Findings:
+    """Any values that are `given` go into the first start."""
     likelihood, parameters = problem.likelihood, problem.likelihood.parameters
     problem.progress.show(STAGE)
     pilot, plain = pilot_fits(problem, start)
     starts = likelihood.starts(pilot, np.random.default_rng(seed))
-    starts = [np.where(parameters.free, each, parameters.start) for each in starts]
+    starts = [parameters.allowed(np.where(parameters.free, each, parameters.start)) for each in starts]
+    if given:
+        starts[0] = started_at(likelihood, starts[0], given)
     findings = Findings(problem)
     if isinstance(likelihood, MixedLogit):
-        findings.peaks = mixed_peaks(problem, likelihood, starts, len(PLACES) if parameters.smoothing else 1)
+        findings.peaks = mixed_peaks(problem, likelihood, starts, len(PLACES) if len(pilot.thetas) > 1 else 1)
         _check_against_plain(findings, likelihood, pilot, plain)
         return findings
     if isinstance(likelihood, LatentClassLogit) and _worth_racing(problem, likelihood, len(starts)):
         _race_and_finish(findings, likelihood, pilot, starts, seed)
+        findings.climb_from(starts[: bool(given)])
     else:
         findings.climb_from(starts, STAGE)
     if isinstance(likelihood, LatentClassLogit):
@@ -87,7 +94,9 @@ def multistart(problem: Problem, start: Floats, seed: int) -> Findings:
 def _worth_racing(problem: Problem, likelihood: LatentClassLogit, starts: int) -> bool:
     tally, size = problem.tally, len(likelihood.parameters)
     large = tally.occasions >= RACED_OCCASIONS and tally.households >= RACED_HOUSEHOLDS * size
-    return large and starts > FINISHERS and len(likelihood.index) > 1 and not likelihood.model.separate_gamma
+    # Runners share their columns.
+    apart = likelihood.model.separate_gamma or likelihood.design.scale or likelihood.ties
+    return large and starts > FINISHERS and len(likelihood.index) > 1 and not apart
 
 
 def _race_and_finish(
@@ -102,7 +111,11 @@ def _race_and_finish(
     field = likelihood.starts(replace(pilot, thetas=[middle]), random)
     for _ in range(MOST_RACES):
         before = findings.best.value if findings.peaks else -np.inf
-        runners = race(problem, likelihood, [np.where(parameters.free, t, parameters.start) for t in field])
+        runners = race(
+            problem,
+            likelihood,
+            [parameters.allowed(np.where(parameters.free, t, parameters.start)) for t in field],
+        )
         ahead = [each for each in runners if not findings.peaks or each.promise > before - CLOSE * unit]
         findings.climb_from([each.theta for each in ahead], STAGE, [each.hits for each in ahead])
         # A best that few starts reached suggests that there are others which none did.
@@ -123,10 +136,15 @@ def _check_against_plain(findings: Findings, likelihood: MixedLogit, pilot: Pilo
     """With no spread a mixture is the plain logit, so a worse fit is a local maximum or a wrong sign."""
     problem, layout, parameters = findings.problem, likelihood.layout, likelihood.parameters
     held = [at for at, entry in enumerate(parameters.entries) if not (entry.free or entry.spare)]
-    if any(
-        at in layout.kinds or at >= layout.n_latent or layout.scale is not None
-        for at in held
-        if not parameters.entries[at].smoothing
+    restrictions = likelihood.design.restrictions
+    if (
+        restrictions.same
+        or restrictions.bounds
+        or any(
+            at in layout.kinds or at >= layout.n_latent or layout.scale is not None
+            for at in held
+            if not parameters.entries[at].smoothing
+        )
     ):
         return
     unit, wrong = problem.tally.mean_weight, layout.wrong_signs(plain.theta)

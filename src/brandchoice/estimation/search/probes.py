@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from brandchoice.arrays import Floats
 from brandchoice.estimation.optimiser import Done, Job, Point, Problem
 from brandchoice.estimation.search.peaks import Peak
@@ -36,8 +38,7 @@ def _moved_to(problem: Problem, found: Floats, other: Floats) -> Floats:
             theta[scaled] *= ratio
         else:  # θ holds its log
             theta[position[each.feature.name]] += math.log(ratio)
-    theta[~likelihood.parameters.free] = found[~likelihood.parameters.free]
-    return theta
+    return likelihood.parameters.allowed(np.where(likelihood.parameters.free, theta, found))
 
 
 def _leads_to(problem: Problem, point: Point, peak: Peak, noise: float) -> bool:

@@ -14,6 +14,7 @@ from brandchoice.terms.design import Dynamic
 WIDEST_GAP = 0.6  # between samples, in log(1 - γ + 1/T)
 NARROWEST_GAP = 2.0**-11  # as a share of the axis
 MOST_SAMPLES = 300
+EVEN = 1000.0  # a margin so wide that the axis isn't stretched
 
 _T = np.linspace(0.0, 1.0, 33)
 # Row d of `_QUINTIC @ (f, f', f'' at 0, then at 1)` is the interpolant's d-th derivative at each of _T.
@@ -29,6 +30,7 @@ class Axis:
     responds to changes of about 1/T."""
 
     position: int
+    lower: float
     upper: float
     margin: float
     features: tuple[Dynamic, ...]  # whose coefficients move with it
@@ -37,9 +39,9 @@ class Axis:
     def of(cls, problem: Problem, position: int) -> Axis:
         likelihood = problem.likelihood
         features = [each for each in likelihood.design.dynamic if each.gammas[0] == position]
-        upper = likelihood.parameters.upper[position]
-        margin = 1 / max(problem.tally.longest, 4)
-        return cls(position, upper, margin, tuple(features) if likelihood.concave else ())
+        entry = likelihood.parameters.entries[position]
+        margin = EVEN if entry.kind == "power" else 1 / max(problem.tally.longest, 4)
+        return cls(position, entry.lower, entry.upper, margin, tuple(features) if likelihood.concave else ())
 
     def moved(self, theta: Floats, u: float) -> Floats:
         """θ with the constant at u, and β much as it was."""
@@ -55,13 +57,17 @@ class Axis:
 
     @property
     def length(self) -> float:
-        return math.log((1 + self.margin) / (1 + self.margin - self.upper))
+        return math.log(self._room / (1 + self.margin - self.upper))
+
+    @property
+    def _room(self) -> float:
+        return 1 + self.margin - self.lower
 
     def gamma(self, u: float) -> float:
-        return self.upper if u >= 1 else -(1 + self.margin) * math.expm1(-u * self.length)
+        return self.upper if u >= 1 else self.lower - self._room * math.expm1(-u * self.length)
 
     def place(self, gamma: float) -> float:
-        return min(1.0, -math.log1p(-gamma / (1 + self.margin)) / self.length)
+        return min(1.0, -math.log1p((self.lower - gamma) / self._room) / self.length)
 
     def speed(self, gamma: float) -> float:
         """dγ/du."""

@@ -29,7 +29,7 @@ def chain_of(design: Design, link: Ints, scale: int | None) -> Chain:
         rows = [JET * each + by.count(each) for each in factors(e)]
         return [*rows, minus_one if e == scale else one, one][:3]
 
-    linear = list(enumerate(design.column_of.tolist()))
+    linear = list(zip(design.loading.tolist(), design.loaded.tolist(), strict=True))
     values = [(column, jets(e), ()) for e, column in linear]
     slopes = [(column, jets(e, by), (by,)) for e, column in linear for by in factors(e)]
     curves = [

@@ -29,6 +29,11 @@ class Distribution(NamedTuple):
     shape: int
     link: int
     width: str  # what its second parameter is called
+    ends_at_zero: bool = False  # that parameter is the same as its mean
+
+    @property
+    def keeps_sign(self) -> bool:
+        return self.link != draws.IDENTITY or self.ends_at_zero
 
     def width_name(self, coefficient: str) -> str:
         return f"{self.width}({coefficient})"
@@ -54,6 +59,7 @@ DISTRIBUTIONS = {
     "censored normal": Distribution(draws.NORMAL, draws.CENSORED, "sd"),
     "uniform": Distribution(draws.UNIFORM, draws.IDENTITY, "spread"),
     "triangular": Distribution(draws.TRIANGULAR, draws.IDENTITY, "spread"),
+    "zero-ended triangular": Distribution(draws.TRIANGULAR, draws.IDENTITY, "spread", ends_at_zero=True),
 }
 
 
@@ -75,7 +81,7 @@ class Layout:
         self.scale = None if settings.wtp is None else price_position(design, settings.wtp)
         entries = list(design.parameters.entries)
         if self.scale is not None:
-            entries[self.scale] = Parameter("scale", "slope", "scale", start=1.0).held_if(settings.fixed)
+            entries[self.scale] = Parameter("scale", "slope", "scale", start=1.0)
         self.names = [entry.name for entry in entries]
         # A coefficient that is named by itself overrides its term.
         named = sorted(random.items(), key=lambda each: each[0] in self.names)
@@ -102,8 +108,17 @@ class Layout:
         for each in added:
             kind: Role = "spread" if each.draw >= 0 else "shift"
             of = entries[each.latent]
-            entries.append(Parameter(each.name, kind, of.term, of.history).held_if(settings.fixed))
-        self.parameters = Parameters(entries)
+            tied = each.latent in self.kinds and self.kinds[each.latent].ends_at_zero
+            if tied and (kind == "shift" or each.name in design.restrictions.names):
+                raise BrandChoiceError(
+                    f"`{each.name}` can't be set: a zero-ended triangular has one parameter, its mean."
+                )
+            entries.append(
+                Parameter(
+                    each.name, kind, of.term, of.history, free=not tied, same_as=of.name if tied else None
+                )
+            )
+        self.parameters = design.restrictions.applied_to(entries)
         # For each parameter: the η that it adds to, and the draw or trait that it multiplies, or -1.
         loadings = [_Loading(name, e) for e, name in enumerate(self.names)] + added
         self.latent, self.draw, self.trait = (
@@ -242,7 +257,7 @@ class Layout:
     def with_positive_spreads(self, theta: Floats) -> Floats:
         """The same model: a draw's sign is arbitrary."""
         flipped = self.is_spread & (np.diag(self.cholesky(theta)) < 0)[self.draw]
-        return np.where(self.parameters.free & flipped, -theta, theta)
+        return self.parameters.ties.copied(np.where(self.parameters.free & flipped, -theta, theta))
 
     def is_logged(self, e: int) -> bool:
         return self.link[e] in (draws.EXP, draws.NEGATIVE_EXP)

@@ -97,6 +97,9 @@ class MixedLogit(Mixture):
         other.by_scores = True
         return other
 
+    def for_scores(self, rough: bool = False) -> MixedLogit:
+        return (self.using(FEWEST_DRAWS) if rough else self).with_outer_product()
+
     def _proposal(self, keys: Ints, place: Place, draws: int, replicate: int = 0) -> Proposal:
         counts = np.minimum(np.full(len(keys), draws) * place.effort, MAX_DRAWS)
         points = sobol_points(len(self.layout.random), int(counts.max()), self.seed)
@@ -305,16 +308,14 @@ class MixedLogit(Mixture):
         self._run(theta, chunk, data, proposal, by_draw=logs)
         return z, normalised(logs, 1)[0]
 
-    def weighted_thetas(self, theta: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
-        past, count = evidence.past, len(evidence.traits)
-        points = sobol_points(len(self.layout.random), FEWEST_DRAWS, self.seed)
-        z, weights = (
-            np.tile(ndtri((points + 0.5) * 2.0**-POINT_BITS), (count, 1, 1)),
-            np.full((count, FEWEST_DRAWS), 1 / FEWEST_DRAWS),
-        )
+    def weighted_thetas(self, theta: Floats, evidence: Evidence, draws: int = 0) -> tuple[Floats, Floats]:
+        past, count, draws = evidence.past, len(evidence.traits), power_of_two(draws)
+        points = sobol_points(len(self.layout.random), draws, self.seed)
+        z = np.tile(ndtri((points + 0.5) * 2.0**-POINT_BITS), (count, 1, 1))
+        weights = np.full((count, draws), 1 / draws)
         if past is not None:
             data = self.layout.purchases(theta, past)
-            found = self._weighted(theta, past, data, laplace(self.layout, theta, past, data), FEWEST_DRAWS)
+            found = self._weighted(theta, past, data, laplace(self.layout, theta, past, data), draws)
             z[evidence.with_past], weights[evidence.with_past] = (each[evidence.rows] for each in found)
         return self.layout.thetas_at(theta, evidence.traits, z), weights
 

@@ -1,10 +1,11 @@
 """The options of the panel mixed logit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from brandchoice.errors import BrandChoiceError, unknown
-from brandchoice.kernels.draws import IDENTITY, NORMAL
+from brandchoice.kernels.draws import NORMAL
 from brandchoice.models.mixed.layout import DISTRIBUTIONS, Layout, shift_name
 from brandchoice.models.mixed.likelihood import MAX_DRAWS, MixedLogit
 from brandchoice.models.model import Model, Settings, may_be_constant
@@ -21,7 +22,7 @@ class Mixed(Model):
 
     Args:
         random: Maps a coefficient, or "const" for every brand's constant, to "normal", "lognormal",
-            "negative lognormal", "censored normal", "uniform" or "triangular".
+            "negative lognormal", "censored normal", "uniform", "triangular" or "zero-ended triangular".
         correlated: True lets all those that are built on a normal be correlated. A list names some.
         draws: Per household, rounded up to a power of two. None takes as many as accuracy needs.
         means: Maps a random coefficient to a formula of household variables, `first()` or `initial_share()`.
@@ -47,7 +48,7 @@ class Mixed(Model):
         if not isinstance(self.means, Mapping):
             raise BrandChoiceError('`means` must map names to formulas, such as {"price": "income"}.')
         random = {str(name): _distribution(kind) for name, kind in self.random.items()}
-        if DISTRIBUTIONS[random.get("const", "normal")].link != IDENTITY:
+        if DISTRIBUTIONS[random.get("const", "normal")].keeps_sign:
             raise BrandChoiceError(
                 f'The constants can\'t be "{random["const"]}": each is measured from the base, so its sign '
                 'means nothing. Use "normal", "uniform" or "triangular".'
@@ -64,9 +65,9 @@ class Mixed(Model):
             learn_from_warmup=flag("learn_from_warmup", self.learn_from_warmup),
         )
 
-    def holds(self, name: str, fixed: Mapping[str, float]) -> bool:
+    def holds(self, name: str, restricted: Collection[str]) -> bool:
         widths = {kind.width_name(name) for kind in DISTRIBUTIONS.values()}
-        return any(key == name or key in widths or key.startswith(shift_name(name, "")) for key in fixed)
+        return any(key == name or key in widths or key.startswith(shift_name(name, "")) for key in restricted)
 
     def keeps_spare(self, parameter: Parameter, levels: int) -> bool:
         """Two levels have one difference, and a full covariance of the differences has no base either."""
@@ -75,7 +76,7 @@ class Mixed(Model):
             return parameter.name in self.random
         kind = DISTRIBUTIONS[self.random[term]]
         joint = self.correlated if isinstance(self.correlated, bool) else term in self.correlated
-        return levels > 2 and kind.link == IDENTITY and not (joint and kind.shape == NORMAL)
+        return levels > 2 and not kind.keeps_sign and not (joint and kind.shape == NORMAL)
 
     @property
     def _shifts(self) -> dict[str, Formula]:
@@ -96,7 +97,7 @@ class Mixed(Model):
 
     def absorbs(self, feature: str) -> bool:
         constants = [kind for name, kind in self.random.items() if may_be_constant(name)]
-        return feature not in self.random and all(DISTRIBUTIONS[kind].link == IDENTITY for kind in constants)
+        return feature not in self.random and not any(DISTRIBUTIONS[kind].keeps_sign for kind in constants)
 
     def likelihood(self, design: Design, settings: Settings) -> MixedLogit:
         layout = Layout(design, self.random, self.correlated, self._shifts, settings)
@@ -110,6 +111,7 @@ class Mixed(Model):
 def _distribution(kind: object) -> str:
     name = str(kind).lower().replace("_", " ").replace("-normal", "normal").replace("-", " ")
     name = {"censored": "censored normal", "censorednormal": "censored normal"}.get(name, name)
+    name = re.sub("^zero (ended |bounded )?(?=triangular)", "zero-ended ", name)
     if name not in DISTRIBUTIONS:
         raise unknown("distribution", kind, DISTRIBUTIONS)
     return name

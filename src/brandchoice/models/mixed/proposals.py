@@ -50,7 +50,8 @@ def laplace(
     """The mode of each household's posterior for z, and the covariance there, given all of its occasions
     or so many (H) of the first."""
     begin, count = chunk.start[:-1], len(layout.random)
-    mixing, products = layout.mixing(theta, chunk.traits), layout.chain.values.jets[layout.varying]
+    mixing, products = layout.mixing(theta, chunk.traits), layout.chain.values.jets
+    products = products[np.isin(layout.design.loading, layout.varying)]
     place = Place(np.zeros((len(begin), count)), np.zeros((len(begin), count, count)))
     end, work = chunk.start[1:] if counts is None else begin + counts, ascent_for(data, mixing, len(products))
     posterior_modes(data, layout.at_medians(theta, data), begin, end, mixing, products, work, *place[:2])

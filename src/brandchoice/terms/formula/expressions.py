@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from typing import Protocol
 
 import numpy as np
 
@@ -20,6 +21,20 @@ FUNCTIONS: dict[str, np.ufunc] = {
 }
 _UNARY: dict[str, np.ufunc] = {"negate": np.negative, "invert": np.reciprocal}
 _BINARY: dict[str, np.ufunc] = {"+": np.add, "*": np.multiply, "^": np.power}
+_COMPARISONS: dict[str, np.ufunc] = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+
+
+class Columns(Protocol):
+    def current(self, name: str) -> Floats: ...
+
+    def is_level(self, name: str, level: str) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -44,30 +59,69 @@ class Expression:
     def columns(self) -> list[str]:
         return _columns_in(self.tree)
 
-    def evaluate(self, column: Callable[[str], Floats]) -> Floats:
-        with np.errstate(all="ignore"):  # the caller names the place of any value that isn't finite
-            return _evaluate(self.tree, column)
+    @property
+    def comparisons(self) -> list[Node]:
+        return _comparisons_in(self.tree)
+
+    @property
+    def levels(self) -> list[tuple[str, str]]:
+        """Each category that it compares with text, and that text."""
+        return list(filter(None, map(_level_in, self.comparisons)))
+
+    def is_linear_in(self, name: str) -> bool:
+        """Whether it is this column times a number, plus a number."""
+        if set(self.columns) != {name} or self.comparisons or self.as_category:
+            return False
+        points = np.array([-7.0, 0.5, 3.0, 1000.0])
+        slopes = np.diff(evaluate(self.tree, lambda _: points)) / np.diff(points)
+        return bool(np.allclose(slopes, slopes[0], atol=0.0))
+
+    def on(self, columns: Columns) -> Floats:
+        return evaluate(self.tree, columns.current, columns.is_level)
+
+
+def _comparisons_in(node: Node) -> list[Node]:
+    return [node] * (node.kind == "compare") + [each for c in node.children for each in _comparisons_in(c)]
+
+
+def _level_in(node: Node) -> tuple[str, str] | None:
+    sides = {child.kind: child.value for child in node.children}
+    matches = node.kind == "compare" and node.value in ("==", "!=") and set(sides) == {"name", "text"}
+    return (sides["name"], sides["text"]) if matches else None
 
 
 def _columns_in(node: Node) -> list[str]:
     """The columns that an expression reads. Refuses anything but arithmetic."""
     if node.kind == "name":
         return [node.value]
+    if level := _level_in(node):
+        return [level[0]]
     known_call = node.kind == "call" and node.value in FUNCTIONS and len(node.children) == 1
-    if not (known_call or node.kind in ("number", *_UNARY, *_BINARY)):
+    if not (known_call or node.kind in ("number", "compare", *_UNARY, *_BINARY)):
         raise BrandChoiceError(
-            f"`{node.source}` isn't allowed here. Inside a function use columns, numbers, + - * / ^, "
+            f"`{node.source}` isn't allowed here. Arithmetic takes names, numbers, + - * / ^, comparisons, "
             f"and {', '.join(FUNCTIONS)} of one argument."
         )
     return [name for child in node.children for name in _columns_in(child)]
 
 
-def _evaluate(node: Node, column: Callable[[str], Floats]) -> Floats:
-    if node.kind == "name":
-        return column(node.value)
-    if node.kind == "number":
-        return np.array(float(node.value))
-    parts = (_evaluate(child, column) for child in node.children)
-    if node.kind in _BINARY:
-        return reduce(_BINARY[node.kind], parts)
-    return (FUNCTIONS[node.value] if node.kind == "call" else _UNARY[node.kind])(next(parts))
+def evaluate(
+    tree: Node, value: Callable[[str], Floats], is_level: Callable[[str, str], Floats] | None = None
+) -> Floats:
+    def of(node: Node) -> Floats:
+        if node.kind == "name":
+            return value(node.value)
+        if node.kind == "number":
+            return np.array(float(node.value))
+        if is_level and (level := _level_in(node)):
+            return is_level(*level) if node.value == "==" else 1.0 - is_level(*level)
+        parts = map(of, node.children)
+        if node.kind == "compare":
+            left, right = parts
+            return np.where(np.isnan(left + right), np.nan, _COMPARISONS[node.value](left, right))
+        if node.kind in _BINARY:
+            return reduce(_BINARY[node.kind], parts)
+        return (FUNCTIONS[node.value] if node.kind == "call" else _UNARY[node.kind])(next(parts))
+
+    with np.errstate(all="ignore"):  # the caller names the place of any value that isn't finite
+        return of(tree)

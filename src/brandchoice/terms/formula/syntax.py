@@ -8,13 +8,15 @@ from brandchoice.errors import BrandChoiceError
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 20
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))
     | (?P<name>\w[\w.]*|`[^`]+`)
     | (?P<text>"[^"]*"|'[^']*')
-    | (?P<symbol>\*\*|[-+*/:^(),=])
+    | (?P<level>\[[^\[\]]+\])
+    | (?P<symbol>\*\*|[=!<>]=|[-+*/:^(),=<>])
     | (?P<other>\S))""",
     re.VERBOSE,
 )
@@ -22,7 +24,7 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Node:
-    """`kind` is number, name, text, call, option, or an operator: + * : ^ negate invert."""
+    """`kind` is number, name, text, call, option, compare, or an operator: + * : ^ negate invert."""
 
     kind: str
     value: str = ""
@@ -34,8 +36,6 @@ class Node:
 def parse(formula: str) -> Node:
     if not isinstance(formula, str):
         raise BrandChoiceError('The formula must be text, such as "price + feat + loyalty()".')
-    if len(formula) > MAX_LENGTH:
-        raise BrandChoiceError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
     parser = _Parser(formula if formula.strip() else "1")
     tree = parser.sum()
     if parser.peek():
@@ -43,10 +43,29 @@ def parse(formula: str) -> Node:
     return tree
 
 
-class _Parser:
-    """Recursive descent. From loosest to tightest: + and -, * and /, :, a sign, ^."""
+def parse_equations(text: str) -> list[list[Node]]:
+    """The sides of each, in arithmetic such as "a = b = 0, c / d"."""
+    parser, equations = _Parser(text, arithmetic=True), list[list[Node]]()
+    while not equations or parser.take(","):
+        equations.append([parser.sum()])
+        while parser.take("=", "=="):
+            equations[-1].append(parser.sum())
+    if parser.peek():
+        raise parser.unexpected("`=`, `,` or its end")
+    return equations
 
-    def __init__(self, formula: str) -> None:
+
+class _Parser:
+    """Recursive descent. From loosest to tightest: + and -, * and /, :, a sign, ^.
+
+    Inside a function, where + is arithmetic, a comparison is looser than all. Among terms it is as tight as
+    a sign, so that `price + cost == 0` is two terms.
+    """
+
+    def __init__(self, formula: str, arithmetic: bool = False) -> None:
+        if len(formula) > MAX_LENGTH:
+            raise BrandChoiceError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
+        self.arithmetic = arithmetic
         matches = list(_TOKEN.finditer(formula.rstrip()))
         self.tokens = [(str(match.lastgroup), match[str(match.lastgroup)]) for match in matches]
         self.spans = [match.span(str(match.lastgroup)) for match in matches]
@@ -67,6 +86,8 @@ class _Parser:
         hint = "Put a column name that has spaces or symbols in `backticks`."
         if self.peek() == "~":
             hint = "Give only the right-hand side: the choice column is named when the data is read."
+        if self.peek() == "=":
+            hint = "To compare two values, write `==`."
         place = f"after `{before}`" if before else "at its start"
         return BrandChoiceError(f"The formula needs {wanted} {place}, but has {found}. {hint}")
 
@@ -86,7 +107,15 @@ class _Parser:
         return self.chain(self.product, "+", "-", "negate")
 
     def product(self) -> Node:
-        return self.chain(lambda: self.chain(self.signed, ":"), "*", "/", "invert")
+        return self.chain(lambda: self.chain(self.factor, ":"), "*", "/", "invert")
+
+    def factor(self) -> Node:
+        return self.signed() if self.arithmetic else self.comparison(self.signed)
+
+    def comparison(self, operand: Callable[[], Node]) -> Node:
+        start, left = self.at, operand()
+        found = self.take(*COMPARISONS)
+        return self.node(start, "compare", found, left, operand()) if found else left
 
     def signed(self) -> Node:
         self.depth += 1
@@ -105,29 +134,35 @@ class _Parser:
     def atom(self) -> Node:
         start = self.at
         if self.take("("):
-            inner = self.sum()
+            inner = self.comparison(self.sum)
             self.close()
             return inner
-        if not self.peek() or self.tokens[self.at][0] in ("symbol", "other"):
+        if not self.peek() or self.tokens[self.at][0] in ("symbol", "level", "other"):
             raise self.unexpected("a column or a term")
         kind, text = self.tokens[self.at]
         self.at += 1
         if kind == "name" and self.take("("):
             return self.node(start, "call", text, *self.arguments())
-        return self.node(start, kind, text[1:-1] if text[0] in "`'\"" else text)
+        node = self.node(start, kind, text[1:-1] if text[0] in "`'\"" else text)
+        if kind == "name" and self.peek() and self.tokens[self.at][0] == "level":
+            self.at += 1
+            level = Node("text", self.tokens[self.at - 1][1][1:-1].strip().strip("\"'"))
+            return self.node(start, "compare", "==", node, level)
+        return node
 
     def arguments(self) -> list[Node]:
-        found = []
+        found, outside, self.arithmetic = [], self.arithmetic, True
         while self.peek() not in (")", ""):
             start = self.at
             if self.peek(1) == "=":
                 self.at += 2
-                found.append(self.node(start, "option", self.tokens[start][1], self.sum()))
+                found.append(self.node(start, "option", self.tokens[start][1], self.comparison(self.sum)))
             else:
-                found.append(self.sum())
+                found.append(self.comparison(self.sum))
             if not self.take(","):
                 break
         self.close()
+        self.arithmetic = outside
         return found
 
     def close(self) -> None:

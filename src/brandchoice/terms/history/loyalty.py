@@ -259,7 +259,7 @@ def _label(attribute: str | None) -> str:
 
 def _gamma_pre(label: str, call: Node, option: Node) -> Smoothing:
     if option.kind not in ("name", "text"):
-        return replace(Smoothing.from_option(label, call, option), of_warmup=True)
+        return replace(Smoothing(label).stated_in(call, option), of_warmup=True)
     if option.value not in ("free", "iterate"):
         raise BrandChoiceError(f"In `{call.source}`, gamma_pre must be a number, 'free' or 'iterate'.")
     return Smoothing(
@@ -278,7 +278,7 @@ def _loyalty(call: Node) -> list[Loyalty]:
             f"In `{call.source}`, gamma_pre has nothing to smooth: start='{start}' already sets loyalty "
             "at the end of the warm-up. Drop one of the two."
         )
-    gamma = Smoothing.from_option(label, call, given.get("gamma"))
+    gamma = Smoothing(label).stated_in(call, given.get("gamma"))
     return [Loyalty(attribute, gamma, start, gamma_pre)]
 
 

@@ -80,7 +80,7 @@ class ReferenceGap(HistoryTerm):
 def _gap(call: Node) -> list[ReferenceGap]:
     given = bind_arguments(call, "column", "gamma", required=1)
     column = word(call, given["column"])
-    gamma = Smoothing.from_option(f"reference({column})", call, given.get("gamma"))
+    gamma = Smoothing(f"reference({column})").stated_in(call, given.get("gamma"))
     return [ReferenceGap(call.value, column, gamma)]
 
 

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -30,14 +30,21 @@ class Smoothing:
     value: float = 0.75
     upper: float = 1.0
     of_warmup: bool = False
+    lower: float = 0.0
 
-    @classmethod
-    def from_option(cls, term: str, call: Node, option: Node | None) -> Smoothing:
+    def stated_in(self, call: Node, option: Node | None) -> Self:
+        """Fixed at the value of a call's `option`, if it has one."""
         if option is None:
-            return cls(term)
-        if option.kind != "number" or not 0 <= float(option.value) <= 1:
-            raise BrandChoiceError(f"In `{call.source}`, `{option.source}` must be a number from 0 to 1.")
-        return cls(term, "fixed", float(option.value))
+            return self
+        sign, size = (-1, option.children[0]) if option.kind == "negate" else (1, option)
+        value = sign * float(size.value) if size.kind == "number" else np.nan
+        return self.fixed_at(value, f"In `{call.source}`, `{option.source}`")
+
+    def fixed_at(self, value: float, what: str) -> Self:
+        highest = max(self.upper, 1.0)
+        if not self.lower <= value <= highest:
+            raise BrandChoiceError(f"{what} must be a number from {self.lower:g} to {highest:g}.")
+        return replace(self, mode="fixed", value=value)
 
     @property
     def name(self) -> str:
@@ -52,7 +59,7 @@ class Smoothing:
             self.term,
             self.term,
             start=self.value,
-            lower=0.0,
+            lower=self.lower,
             upper=self.upper,
             free=self.mode == "free",
         )
@@ -70,8 +77,9 @@ class Context:
 
 
 class HistoryTerm(ABC):
-    """One column of the utility that depends on a household's earlier occasions."""
+    """One column of the utility that is more than arithmetic on the data's."""
 
+    looks_back = True  # whether it depends on a household's earlier occasions, as most do
     feeds_back = False  # whether it depends on choices after the warm-up
     remembers = True  # whether it has a state. If not, it depends on the occasion alone
     lag = 1  # how many purchases later a choice first counts in it
@@ -105,6 +113,11 @@ class HistoryTerm(ABC):
     @property
     def columns(self) -> tuple[str, ...]:
         """The number columns that it reads."""
+        return ()
+
+    @property
+    def reads(self) -> tuple[tuple[Any, ...], ...]:
+        """The ordinary terms that it is worked out from."""
         return ()
 
     @property
