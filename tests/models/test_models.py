@@ -226,12 +226,23 @@ MODELS = {
         }
     ),
     "no constants": ({"model": bc.Mixed({"price": "triangular"}), "constants": False}),
+    "overlapping nests": {
+        "model": bc.Nested({"x": ["b0", "b1"], "y": ["b1", "b2", "b3"], "z": ["b1", "b0"]})
+    },
+    "scale": {"scale": "income + region"},
+    "scaled nests": {"scale": "income", "model": bc.Nested({"x": ["b0", "b1"], "y": ["b1", "b2"]})},
+    "scaled classes": {"scale": "income", "model": bc.LatentClass(2), "same": [["feat", "const[b1]"]]},
+    "scaled mixture": {
+        "scale": "income",
+        "model": bc.Mixed({"const": "normal", "price": "zero-ended triangular", "loyalty": "lognormal"}),
+    },
 }
 
 
 @pytest.mark.parametrize(("brands", "stocked"), [(4, 0.8), (10, 0.25)])
 @pytest.mark.parametrize(
-    "history", ["loyalty() + last(feat)", "loyalty(gamma_pre=free) + gain(price) + loss(price)"]
+    "history",
+    ["loyalty() + last(feat) + boxcox(price + 1)", "loyalty(gamma_pre=free) + gain(price) + loss(price)"],
 )
 @pytest.mark.parametrize("name", MODELS)
 def test_derivatives_match_finite_differences(name, history, brands, stocked):
@@ -248,9 +259,10 @@ def test_derivatives_match_finite_differences(name, history, brands, stocked):
         )
 
         def at(theta):
-            found = problem.solve(evaluate(likelihood, theta))
+            found = problem.solve(evaluate(likelihood, likelihood.ties.copied(theta)))
             return np.append(found.value, found.gradient)
 
+        theta = likelihood.ties.copied(theta)
         found, expected = problem.solve(evaluate(likelihood, theta)), plain.derivative(at, theta, 1e-6)
     np.testing.assert_allclose(found.gradient, expected[0], atol=1e-5)
     np.testing.assert_allclose(found.hessian, expected[1:], atol=1e-4, rtol=1e-6)
@@ -333,7 +345,8 @@ def test_a_class_that_never_buys_a_brand_is_a_limit():
         (lambda: bc.Mixed({"price": "normal"}, means={"price": "feat"}), "varies within a household"),
         (lambda: bc.LatentClass(0), "from 1 to 30"),
         (lambda: bc.LatentClass(2, membership="last()"), "can't describe a household"),
-        (lambda: bc.Nested({"x": ["b0", "b1"], "y": ["b1", "b2"]}), "more than one nest"),
+        (lambda: bc.Mixed({"const": "zero-ended triangular"}), "sign means nothing"),
+        (lambda: bc.Mixed({"price": "zero triangular"}, means={"price": "income"}), "has one parameter"),
         (lambda: bc.Nested({"x": DATA.brands}), "leave at least one out"),
         (lambda: "mixed", "`model` must be"),
     ],

@@ -43,6 +43,7 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
         offered = [names[j] for j in np.flatnonzero(available.any(axis=0))]
     claimed = {column for columns in headers.variables.values() for column in columns.values()}
     spare = [name for name in table.frame.columns if name not in {*claimed, *roles.columns}]
+    strays = [*spare, *(c for own in variables.values() if len(own) == 1 for c in own.values())]
     # A brand with no column at all may be a slip among the choices, unless the user has listed it.
     bare = set(offered).difference(*headers.variables.values())
     vouched = bare if listed and not table.declared else set()
@@ -50,7 +51,7 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
         name: gap
         for name, columns in variables.items()
         if (gap := _gap(name, columns, [each for each in offered if each not in vouched]))
-        and (is_price(name) or bare - vouched or _may_be_a_slip(columns, offered, spare))
+        and (is_price(name) or bare - vouched or _may_be_a_slip(columns, offered, strays))
     }
     complete = {name: columns for name, columns in variables.items() if name not in gaps}
     whole = [columns for columns in complete.values() if set(offered) <= {*columns, *vouched}]
@@ -198,10 +199,11 @@ def _gap(variable: str, columns: dict[str, str], offered: list[str]) -> str | No
     )
 
 
-def _may_be_a_slip(columns: dict[str, str], offered: list[str], spare: list[str]) -> bool:
-    """Whether a column that belongs to no variable looks like one that these lack."""
+def _may_be_a_slip(columns: dict[str, str], offered: list[str], strays: list[str]) -> bool:
+    """Whether a column that stands alone looks like one that these lack."""
+    others = [name.casefold() for name in strays if name not in columns.values()]
     expected = (expected_column(columns, brand).casefold() for brand in offered if brand not in columns)
-    return any(get_close_matches(name, list(map(str.casefold, spare)), 1, 0.85) for name in expected)
+    return any(get_close_matches(name, others, 1, 0.85) for name in expected)
 
 
 def _stack(name: str, sources: list[str | None], frame: pl.DataFrame, decimal: str | None) -> pl.Series:
