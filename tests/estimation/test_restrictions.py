@@ -105,6 +105,31 @@ def test_a_tie_is_the_sum_of_the_columns_in_every_model():
         )
 
 
+RESTRICTIONS = [
+    {"same": [["feat", "const[b1]"]]},
+    {"same": [["const"]], "bounds": {"price": (-0.7, 0)}},
+    {"bounds": {"loyalty": (0, None), "loyalty.gamma": (0.2, 0.5)}},
+    {"bounds": {"loyalty": (0.5, 1.5)}, "start": {"loyalty.gamma": 0.9}},
+]
+LARGER = [
+    bc.Mixed({"feat": "normal", "const": "normal"}),
+    bc.Mixed({"price": "uniform", "loyalty": "normal"}),
+    bc.LatentClass(2, starts=6),
+    bc.Nested({"x": ["b0", "b2"]}),
+]
+
+
+def test_every_model_obeys_restrictions_and_beats_the_plain_logit_under_them(thorough):
+    for seed in range(64 if thorough else 4):
+        panel, options = plain.toy(seed, households=150, tastes=0.8).panel(), RESTRICTIONS[seed % 4]
+        least, model = bc.fit(panel, FORMULA, prove=False, **options), LARGER[(seed + seed // 4) % 4]
+        fit = bc.fit(panel, FORMULA, model=model, **options)
+        assert fit.log_likelihood > least.log_likelihood - 0.5, seed
+        for name, (low, high) in options.get("bounds", {}).items():
+            values = [value for key, value in fit.coef.items() if key.split(":")[-1] == name]
+            assert low <= min(values) and max(values) <= (np.inf if high is None else high), seed
+
+
 def test_two_loyalty_terms_can_share_their_gamma_and_keep_the_proof():
     names = ["loyalty.gamma", "loyalty(size).gamma"]
     fit = bc.fit(DATA.panel(), f"{FORMULA} + loyalty(size)", same=[names])

@@ -226,14 +226,14 @@ class Estimate:
         se = np.sqrt(np.diag(self.vcov))
         meanings = [self.likelihood.meanings[name] for name in names]
         z, (low, high) = estimate / se, interval(estimate, se)
-        for at, (name, meaning) in enumerate(zip(names, meanings, strict=True)):
+        parameters = self.likelihood.parameters
+        leaders = [
+            parameters.names[parameters.leader_of(n)] if n in parameters.position else n for n in names
+        ]
+        for at, (name, meaning) in enumerate(zip(leaders, meanings, strict=True)):
             if meaning.smoothing:
                 z[at] = np.nan  # 0 is on the boundary, where this test doesn't hold
-                pieces = [
-                    (a, b)
-                    for a, b in self.gamma_intervals.get(meaning.same_as or name, ())
-                    if a <= estimate[at] <= b
-                ]
+                pieces = [(a, b) for a, b in self.gamma_intervals.get(name, ()) if a <= estimate[at] <= b]
                 low[at], high[at] = (
                     pieces[0] if pieces else np.clip([low[at], high[at]], meaning.lower, meaning.upper)
                 )

@@ -148,9 +148,8 @@ def find_maxima(
     iterated = {each.name for each in design.smoothing if each.mode == "iterate"}
     gammas = [d.gammas for d in design.dynamic if d.term.smoothing[-1].name in iterated]
     main, pre = [pair[0] for pair in gammas], [pair[1] for pair in gammas]
-    own = [started_at(problem.likelihood, start, given)] if given else []
     findings = search(problem, start, profiles)
-    findings.climb_from(own)
+    findings.climb_from([started_at(problem.likelihood, findings.best.theta, given)] if given else [])
     theta, searched = findings.best.theta.copy(), True
     for _ in range(200):
         settled = (np.abs(theta[main] - theta[pre]) < 1e-7).all()

@@ -92,4 +92,10 @@ class Nests:
             alternative=alternative,
             offered=alternative < len(self.owner),
         )
-        return Copies(wide, source, self.nest_of[alternative], np.where(exists, chosen, chunk.chosen), exists)
+        return Copies(
+            wide,
+            source,
+            self.nest_of.astype(np.int16)[alternative],
+            np.where(exists, chosen, chunk.chosen),
+            exists,
+        )

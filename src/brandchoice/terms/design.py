@@ -53,6 +53,10 @@ class Heterogeneity:
         """Whether this coefficient, which the rest of its `levels` are measured from, is random too."""
         return False
 
+    def reports_log(self, name: str) -> bool:
+        """Whether what is reported for this coefficient or term may be the log of its size."""
+        return False
+
     def holds(self, name: str, restricted: Collection[str]) -> bool:
         """Whether the coefficient is among these, or anything that the model makes of it."""
         return name in restricted
@@ -73,9 +77,9 @@ class Design:
     ) -> None:
         """With `overlaps`, a term may leave a part of itself to others that it repeats."""
         self.formula, self.survey, self.restrictions = formula, survey, restrictions or Restrictions()
-        # θ must hold a restricted coefficient as it is reported. A plain logit's signs always are.
-        named, sized = self.restrictions.names, self.restrictions.names if model else self.restrictions.sizes
-        model = model or Heterogeneity()
+        model, named = model or Heterogeneity(), self.restrictions.names
+        # θ must hold a restricted coefficient as it is reported, which its sign always is.
+        sized = self.restrictions.sizes | set(filter(model.reports_log, named))
 
         def among(names: set[str], each: Parameter | Feature) -> bool:
             return model.holds(each.name, names) or each.term in names - set(self.restrictions.fixed)

@@ -49,7 +49,7 @@ def pilot_fits(problem: Problem, start: Floats) -> tuple[Pilot, Point]:
     points = plain.run(plain.climb(theta, gammas, ROUGH) for theta in thetas)
     checks.check_finite(plain.likelihood.design, points[0])
     per_occasion = np.abs(np.diag(points[0].evaluation.hessian)) / problem.tally.weight
-    units = 1 / np.sqrt(np.maximum(per_occasion, 1e-300))
+    units = parameters.ties.copied(1 / np.sqrt(np.maximum(per_occasion, 1e-300)))
     units[: len(problem.likelihood.design.with_constant)] = 2.0
     added = len(problem.likelihood.design.parameters) - len(units)
     thetas = [

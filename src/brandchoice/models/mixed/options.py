@@ -65,6 +65,9 @@ class Mixed(Model):
             learn_from_warmup=flag("learn_from_warmup", self.learn_from_warmup),
         )
 
+    def reports_log(self, name: str) -> bool:
+        return any("lognormal" in kind and key.startswith(name) for key, kind in self.random.items())
+
     def holds(self, name: str, restricted: Collection[str]) -> bool:
         widths = {kind.width_name(name) for kind in DISTRIBUTIONS.values()}
         return any(key == name or key in widths or key.startswith(shift_name(name, "")) for key in restricted)
