@@ -131,6 +131,14 @@ def test_fits_of_other_data_or_models_that_are_not_nested_are_refused(fit):
         "of another kind": bc.fit(PANEL, small, model=bc.Nested({"x": ["b0", "b1"]})),
         "smaller first": fit,
     }
+    with pytest.raises(bc.BrandChoiceError, match="restricts `feat`"):
+        bc.likelihood_ratio(
+            bc.fit(PANEL, "price + feat"), bc.fit(PANEL, "price + feat + loyalty()", same=[["price", "feat"]])
+        )
+    with pytest.raises(bc.BrandChoiceError, match="restricts `feat`"):
+        bc.likelihood_ratio(
+            bc.fit(PANEL, "price + feat"), bc.fit(PANEL, "price + feat + loyalty()", same=[["price", "feat"]])
+        )
     for message, other in others.items():
         with pytest.raises(bc.BrandChoiceError, match=message):
             bc.likelihood_ratio(other, fit)

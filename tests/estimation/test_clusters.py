@@ -88,6 +88,13 @@ def test_a_control_function_matches_the_stacked_estimator_in_numpy(tmp_path):
     assert str(bc.load(tmp_path / "fit.json")) == str(fit)
 
 
+@pytest.mark.parametrize("extra", ["", " + shrunk(sd=0.1)"])
+def test_the_short_cut_for_brands_in_the_first_stage_gives_what_nudging_does(extra):
+    panel = bc.read(FRAME.with_columns(one=1.0, group=pl.col("id") % 2), **ROLES)
+    quick, nudged = (bc.fit(panel, CONTROL + times + extra, scale="group") for times in ("", ":one"))
+    np.testing.assert_allclose(quick.vcov, nudged.vcov, rtol=1e-3, atol=1e-7)
+
+
 def test_scenarios_and_elasticities_hold_the_residual_fixed():
     fit = bc.fit(PANEL, CONTROL)
     p = fit.predict()["probability"].to_numpy().reshape(-1, 3)

@@ -1,4 +1,4 @@
-"""Scale, Box-Cox, overlapping nests and the zero-ended triangular, against plain NumPy and simulated truth."""
+"""Scale, Box-Cox, overlapping nests and the zero-ended triangular, against NumPy and simulated truth."""
 
 import numpy as np
 import plain
@@ -7,6 +7,7 @@ import pytest
 from scipy.special import boxcox
 
 import brandchoice as bc
+from brandchoice.estimation.optimality import central_differences
 
 NESTS = {"x": ["b0", "b1"], "y": ["b1", "b2"]}
 TRUTH = {"price": -1.5, "feat": 0.5, "loyalty": 2.0, "loyalty.gamma": 0.7}
@@ -115,6 +116,21 @@ def test_the_simulator_agrees_with_predictions_and_a_saved_fit_with_the_fit(case
     for column, frame in (("share_base", first), ("share", cheaper)):
         np.testing.assert_allclose(totals[column], fit.shares(bc.read(frame, like=fit))["share"], atol=1e-7)
     assert (totals["share_low"] < totals["share"]).all()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_without_loyalty_the_errors_are_those_of_the_definition(name):
+    term, options, own = CASES[name]
+    data = world(TRUTH | own | {"loyalty": 0.0}, 150)
+    fit = bc.fit(data.panel(), f"{term} + feat", errors="classical", **options)
+
+    def value(estimates):
+        coef = dict(zip(fit.coef, estimates, strict=True)) | {"loyalty": 0.0}
+        found = odds(coef, data.household, data.price, data.feat, 0.0, data.offered)
+        return np.log(found[np.arange(len(found)), data.choice] / found.sum(axis=1)).sum()
+
+    hessian = central_differences(value, fit.maximum.estimates, np.full(len(fit.coef), 1e-4))[2]
+    np.testing.assert_allclose(list(fit.se.values()), np.sqrt(np.diag(np.linalg.inv(-hessian))), rtol=1e-3)
 
 
 def test_overlapping_nests_where_few_alternatives_are_on_offer():

@@ -31,6 +31,7 @@ from brandchoice.estimation.tally import Tally
 from brandchoice.execution.households import Households
 from brandchoice.models.likelihood import Evaluation, Likelihood
 from brandchoice.models.mixed.likelihood import MixedLogit
+from brandchoice.terms.control import Control
 from brandchoice.terms.grid import Grid
 
 
@@ -77,7 +78,7 @@ def reassessed(fit: Estimate, samples: Households, problem: Problem) -> Estimate
 @dataclass(frozen=True)
 class _Sums:
     own: Evaluation
-    moved: list[Evaluation]  # with each slope of the first stages nudged; none if there are none
+    moved: list[Evaluation]  # with one slope of a first stage nudged in each
     scores: Clustered  # of θ, and then of those slopes
 
     @classmethod
@@ -114,13 +115,40 @@ class _Sandwich:
         tasks = [partial(Regression.of, each) for each in self.controls]
         self.regressions: list[Regression] = grids.totals(tasks) if tasks else []
         self.steps = [each.steps() for each in self.regressions]
+        self.known = list(map(self._like_constants, self.controls))
         self.nudged = [
             fit.specification.likelihood(
                 replace(fit.survey, first_stages=fit.survey.first_stages | {each.label: tuple(slopes)})
             )
-            for each, steps in zip(self.controls, self.steps, strict=True)
-            for slopes in each.slopes + np.diag(steps)
+            for each, steps, known in zip(self.controls, self.steps, self.known, strict=True)
+            for slopes in (each.slopes + np.diag(steps))[known:]
         ]
+
+    def _like_constants(self, control: Control) -> int:
+        """How many of its slopes, from the first, move the utility just as a brand's constant does. They need
+        no nudge, which with many brands saves as many passes."""
+        likelihood = self.fit.likelihood
+        uses = [each.name for each in likelihood.design.features if each.history == control]
+        plain = uses == [control.label] and not (likelihood.by_household or likelihood.ties)
+        return len(likelihood.design.with_constant) * plain
+
+    def _slopes(self, likelihood: Likelihood, theta: Floats, total: _Sums, own: Evaluation) -> Floats:
+        """(P, slopes) the derivatives of the gradient by the first stages' slopes."""
+        moved, rows = iter(total.moved), list[Floats]()
+        for control, steps, known in zip(self.controls, self.steps, self.known, strict=True):
+            if known:
+                at, prior = likelihood.parameters.position[control.label], likelihood.design.prior
+                by_constant, score = own.hessian[:known].copy(), own.gradient[:known]
+                if prior:
+                    by_constant[:, :known] += prior.curvature
+                    score = score + prior.curvature @ theta[:known]
+                by_constant *= -theta[at]
+                by_constant[:, at] -= score
+                rows += list(by_constant)
+            rows += [
+                (likelihood.finish(theta, next(moved)).gradient - own.gradient) / h for h in steps[known:]
+            ]
+        return np.transpose(rows)
 
     @property
     def dimensions(self) -> list[Dimension]:
@@ -153,8 +181,7 @@ class _Sandwich:
             for control, sums, (a, b) in zip(self.controls, self.regressions, pairwise(ends), strict=True)
         )
         if stages:
-            moved = np.array([likelihood.finish(theta, each).gradient for each in total.moved])
-            slopes = (moved - evaluation.gradient).T / np.concatenate(self.steps)
+            slopes = self._slopes(likelihood, theta, total, evaluation)
             reach = np.hstack(
                 [np.eye(size), slopes @ block_diag(*(each.inverse for each in self.regressions))]
             )

@@ -73,7 +73,7 @@ def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
 
 def by_design(design: Design, theta: Floats, sums: Evaluation) -> Evaluation:
     evaluation = by_theta(sums, design.jacobian(theta))
-    if design.dynamic:
+    if design.slopes:
         evaluation.bend = design.curvature(theta, sums.gradient)
         evaluation.hessian += evaluation.bend
     return evaluation

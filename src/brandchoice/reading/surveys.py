@@ -78,7 +78,7 @@ def _is_unlabelled(table: Table, found: Mapping[str, str], keys: list[str]) -> b
         if (counts[name] == counts["len"]).all() and (is_text(column) or column.n_unique() <= most):
             raise BrandChoiceError(
                 f"`{choice.values.name}` holds a flag, not brand names, so the data has a row per occasion "
-                f"and brand. If `{column.name}` names those, pass it as `alternative`. If the options have no "
+                f"and brand. If `{column.name}` names those, pass it as `alternative`. If they have no "
                 f'names, pass alternative="{UNLABELLED}".'
             )
     return True

@@ -199,7 +199,8 @@ def proof_sentence(fit: Estimate) -> str:
     if not fit.likelihood.parameters.smoothing:
         return f"Proved: the log-likelihood is concave, so this is its only maximum{within}."
     gap, shown = fit.upper_bound - best, math.ceil(fit.upper_bound * 1e4) / 1e4
-    claim = f"no parameter values{within} give a log-likelihood above {shown:.4f}, up to rounding and solver tolerance"
+    claim = f"no parameter values{within} give a log-likelihood above {shown:.4f}"
+    claim += ", up to rounding and solver tolerance"
     if gap > GAP:
         return (
             f"Partly proved: {claim}, but the search ended with a gap of {number(gap, 3)} above the best fit."
