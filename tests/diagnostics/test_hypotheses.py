@@ -135,10 +135,6 @@ def test_fits_of_other_data_or_models_that_are_not_nested_are_refused(fit):
         bc.likelihood_ratio(
             bc.fit(PANEL, "price + feat"), bc.fit(PANEL, "price + feat + loyalty()", same=[["price", "feat"]])
         )
-    with pytest.raises(bc.BrandChoiceError, match="restricts `feat`"):
-        bc.likelihood_ratio(
-            bc.fit(PANEL, "price + feat"), bc.fit(PANEL, "price + feat + loyalty()", same=[["price", "feat"]])
-        )
     for message, other in others.items():
         with pytest.raises(bc.BrandChoiceError, match=message):
             bc.likelihood_ratio(other, fit)

@@ -75,12 +75,12 @@ def variable(panel: Panel, name: str, category: bool) -> Variable:
 
 
 def _with_zeros(panel: Panel, name: str, column: Column) -> Variable | None:
-    """A number that some alternatives never have, as a car has no headway. All that is sold has a price."""
+    """A number that some alternatives never have, as a car has no headway."""
     missing, count = is_missing(column.values, column.missing), len(panel.alternatives)
     given, absent = (
         np.bincount(panel.offer_alternative[each], minlength=count) > 0 for each in (~missing, missing)
     )
-    if (given & absent).any() or not (given.any() and absent.any()) or is_price(name):
+    if (given & absent).any() or not (given.any() and absent.any()) or is_marketing(name):
         return None
     if (found := numbers_if_any(column.take(np.flatnonzero(~missing)))) is None:
         return None
@@ -89,9 +89,9 @@ def _with_zeros(panel: Panel, name: str, column: Column) -> Variable | None:
     return Variable(name, "offer", values, lacking=tuple(compress(panel.alternatives, absent)))
 
 
-def is_price(name: str) -> bool:
-    """Unlike a cost, which walking lacks."""
-    return "price" in name.casefold()
+def is_marketing(name: str) -> bool:
+    """Every brand on a shelf has these, so a gap in one is a fault in the data."""
+    return bool(re.search("(?i)price|feat|disp|promo|deal|coupon|discount", name))
 
 
 def refuse_placeholder_prices(panel: Panel, prices: Variable) -> None:

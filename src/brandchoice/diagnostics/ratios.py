@@ -93,35 +93,11 @@ def _refuse_unless_nested(small: Estimate, large: Estimate) -> None:
         raise BrandChoiceError(
             f"The larger model restricts `{name}` as the smaller doesn't, so doesn't contain it."
         )
-    if name := _held_only_in(large, small):
-        raise BrandChoiceError(
-            f"The larger model restricts `{name}` as the smaller doesn't, so doesn't contain it."
-        )
     noise = 3 * sum(each.details.get("simulation_error", 0.0) for each in (small, large))
     if small.log_likelihood > large.log_likelihood + noise + 0.02 * large.mean_weight:
         raise BrandChoiceError(
             "The smaller model fits better, so the larger doesn't contain it, or isn't at its best maximum."
         )
-
-
-def _held_only_in(large: Estimate, small: Estimate) -> str | None:
-    """A parameter that is fixed or tied in the one, and not likewise in the other."""
-    own, theirs = large.likelihood.parameters, small.likelihood.parameters
-
-    def state(name: str) -> str | float:
-        """In the smaller model: its leader's name, or the value that it is held at."""
-        if name not in theirs.position:
-            return 0.0
-        leader = theirs.entries[theirs.leader_of(name)]
-        return leader.name if leader.free else leader.start
-
-    for entry in (each for each in own.entries if not (each.free or each.spare)):
-        leader = own.entries[own.leader_of(entry.name)]
-        wanted = state(leader.name) if leader.free else leader.start
-        known = entry.name in theirs.position or (entry.kind in ("constant", "slope") and not entry.segment)
-        if known and state(entry.name) != wanted:
-            return entry.name
-    return None
 
 
 def _held_only_in(large: Estimate, small: Estimate) -> str | None:

@@ -15,7 +15,7 @@ from brandchoice.data.names import find, match, natural_key
 from brandchoice.data.panel import Origin, Panel, Roles
 from brandchoice.data.places import refuse_occasions
 from brandchoice.data.selection import keep_offers
-from brandchoice.data.variables import is_price
+from brandchoice.data.variables import is_marketing
 from brandchoice.errors import BrandChoiceError, listing
 from brandchoice.reading.cells.headers import Headers, expected_column, family, parse_headers
 from brandchoice.reading.cells.ordering import Ordering, order_rows
@@ -51,7 +51,7 @@ def read_wide(table: Table, roles: Roles, listed: tuple[str, ...] | None, date_f
         name: gap
         for name, columns in variables.items()
         if (gap := _gap(name, columns, [each for each in offered if each not in vouched]))
-        and (is_price(name) or bare - vouched or _may_be_a_slip(columns, offered, strays))
+        and (is_marketing(name) or bare - vouched or _may_be_a_slip(columns, offered, strays))
     }
     complete = {name: columns for name, columns in variables.items() if name not in gaps}
     whole = [columns for columns in complete.values() if set(offered) <= {*columns, *vouched}]
@@ -209,7 +209,7 @@ def _may_be_a_slip(columns: dict[str, str], offered: list[str], strays: list[str
 def _stack(name: str, sources: list[str | None], frame: pl.DataFrame, decimal: str | None) -> pl.Series:
     """One column per brand to one row per offer."""
     n = frame.height
-    nothing = pl.repeat(0.0 if is_price(name) else None, n, dtype=pl.Float64, eager=True)
+    nothing = pl.repeat(0.0 if is_marketing(name) else None, n, dtype=pl.Float64, eager=True)
     columns = [frame.get_column(source) if source else nothing for source in sources]
     if all(c.dtype.is_numeric() or c.dtype in (pl.Boolean, pl.Null) for c in columns):
         values = np.empty((n, len(columns)))

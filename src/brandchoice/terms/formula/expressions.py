@@ -108,20 +108,17 @@ def _columns_in(node: Node) -> list[str]:
 def evaluate(
     tree: Node, value: Callable[[str], Floats], is_level: Callable[[str, str], Floats] | None = None
 ) -> Floats:
-    def of(node: Node) -> Floats:
-        if node.kind == "name":
-            return value(node.value)
-        if node.kind == "number":
-            return np.array(float(node.value))
-        if is_level and (level := _level_in(node)):
-            return is_level(*level) if node.value == "==" else 1.0 - is_level(*level)
-        parts = map(of, node.children)
-        if node.kind == "compare":
-            left, right = parts
-            return np.where(np.isnan(left + right), np.nan, _COMPARISONS[node.value](left, right))
-        if node.kind in _BINARY:
-            return reduce(_BINARY[node.kind], parts)
-        return (FUNCTIONS[node.value] if node.kind == "call" else _UNARY[node.kind])(next(parts))
-
+    if tree.kind == "name":
+        return value(tree.value)
+    if tree.kind == "number":
+        return np.array(float(tree.value))
+    if is_level and (level := _level_in(tree)):
+        return is_level(*level) if tree.value == "==" else 1.0 - is_level(*level)
+    parts = (evaluate(child, value, is_level) for child in tree.children)
     with np.errstate(all="ignore"):  # the caller names the place of any value that isn't finite
-        return of(tree)
+        if tree.kind == "compare":
+            left, right = parts
+            return np.where(np.isnan(left + right), np.nan, _COMPARISONS[tree.value](left, right))
+        if tree.kind in _BINARY:
+            return reduce(_BINARY[tree.kind], parts)
+        return (FUNCTIONS[tree.value] if tree.kind == "call" else _UNARY[tree.kind])(next(parts))
