@@ -9,11 +9,11 @@ PRICE = -2.0
 ROLES = {"household": "id", "time": "week", "alternative": "brand", "choice": "chosen"}
 
 
-def market_frame(seed, response=0.5, households=400, stores=10, weeks=20, noise=0.15):
+def market_frame(seed, response=0.5, shock=0.5, households=400, stores=10, weeks=20, noise=0.15):
     """Each household keeps to one store, and buys in half the weeks. Sellers raise the price by `response`
-    times a shock that they see, and another shock, of size `noise`, is unrelated to anything."""
+    times a `shock` that they see, and another, of size `noise`, is unrelated to anything."""
     random, shape = np.random.default_rng(seed), (stores, weeks, 3)
-    cost, seen = random.normal(0, 0.25, shape), random.normal(0, 0.5, shape)
+    cost, seen = random.normal(0, 0.25, shape), random.normal(0, shock, shape)
     feat, price = 1.0 * (random.random(shape) < 0.2), 2 + cost + response * seen + [0, 0.2, -0.2]
     utility = PRICE * price + 0.5 * feat + seen + random.normal(0, noise, shape) + [0, 0.4, -0.2]
     store, loyal, rows = np.arange(households) % stores, np.full((households, 3), 1 / 3), []

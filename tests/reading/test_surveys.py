@@ -51,9 +51,10 @@ def test_unlabelled_options_are_numbered_unless_a_column_could_name_them():
 def test_a_variable_that_one_alternative_lacks_is_zero_there_and_said_so():
     zeros = bc.fit(bc.read(WIDE.with_columns(b2_wifi=0), choice="choice", alternatives=CODES), "fare + wifi")
     wide = bc.fit(bc.read(WIDE.drop("b2_wifi"), choice="choice", alternatives=CODES), "fare + wifi")
-    long = bc.fit(
-        DATA.panel(LONG.with_columns(pl.when(pl.col("brand") != "b2").then("feat"))), "price + feat"
-    )
+    blanks = LONG.with_columns(wifi=pl.when(pl.col("brand") != "b2").then("feat"))
+    long = bc.fit(DATA.panel(blanks), "price + wifi")
+    with pytest.raises(bc.BrandChoiceError, match="missing value"):
+        bc.fit(DATA.panel(blanks.with_columns(feat="wifi")), "price + feat")
     for fit in (wide, long):
         assert fit.log_likelihood == pytest.approx(zeros.log_likelihood)
         assert "has no values for b2, so it counts as 0" in " ".join(str(fit).split())

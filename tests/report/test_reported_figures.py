@@ -242,7 +242,7 @@ def test_a_comparison_shows_each_fit_in_its_own_column(fit):
     other = bc.fit(DATA.panel(), "price")
     rows = [line.split() for line in bc.compare({"a": fit, "b": other}).text().splitlines()]
     at = next(k for k, row in enumerate(rows) if row[:1] == ["price"])
-    assert [float(cell) for cell in rows[at][1:]] == pytest.approx(
+    assert [float(cell.removesuffix("***")) for cell in rows[at][1:]] == pytest.approx(
         [fit.coef["price"], other.coef["price"]], rel=1e-3
     )
     assert [float(cell[1:-1]) for cell in rows[at + 1]] == pytest.approx(
