@@ -29,24 +29,33 @@ def tasks(frame, mix):
     def fit(formula=loyal, name="", **options):
         return lambda: made.update({name: bc.fit(panel, formula, **options)})
 
+    def after(name, work):
+        def task():
+            if name not in made:
+                raise TimeoutError  # its fit ran out of time
+            work(made[name])
+
+        return task
+
+    withdrawal = bc.Change("available", "0", to=0)
     return {
         "loyalty, with proof": fit(name="plain"),
         "with a tie and a bound": fit(same=[["feat", "const[1]"]], bounds={"price": (-1, 0)}),
-        "errors by household and store-week": lambda: made["plain"].with_errors(
-            cluster=["household", "store:week"]
+        "errors by household and store-week": after(
+            "plain", lambda found: found.with_errors(cluster=["household", "store:week"])
         ),
         "a control function": fit(f"{loyal} + control(price, cost)"),
         "a scale for one group": fit(scale="group"),
         "Box-Cox price": fit(loyal.replace("price", "boxcox(price)")),
         "overlapping nests": fit(model=crossed, fixed={"nest[x]": 0.7}),
         "a household term": fit(f"{loyal} + group:feat", "group", prove=False),
-        "its marginal effects": lambda: made["group"].marginal_effects("group"),
-        "a joint hypothesis": lambda: made["plain"].hypothesis("const = 0"),
-        "surplus": lambda: made["plain"].surplus(bc.Change("available", "0", to=0)),
+        "its marginal effects": after("group", lambda found: found.marginal_effects("group")),
+        "a joint hypothesis": after("plain", lambda found: found.hypothesis("const = 0")),
+        "surplus": after("plain", lambda found: found.surplus(withdrawal)),
         "mixed": fit(name="mixed", model=bc.Mixed({"price": "zero-ended triangular"}), constants=False),
-        "its errors by store-week": lambda: made["mixed"].with_errors(cluster="store:week"),
-        "its surplus": lambda: made["mixed"].surplus(bc.Change("available", "0", to=0)),
-        "its willingness to pay": lambda: made["mixed"].wtp_distribution(),
+        "its errors by store-week": after("mixed", lambda found: found.with_errors(cluster="store:week")),
+        "its surplus": after("mixed", lambda found: found.surplus(withdrawal)),
+        "its willingness to pay": after("mixed", lambda found: found.wtp_distribution()),
     }
 
 
