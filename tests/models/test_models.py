@@ -268,6 +268,27 @@ def test_derivatives_match_finite_differences(name, history, brands, stocked):
     np.testing.assert_allclose(found.hessian, expected[1:], atol=1e-4, rtol=1e-6)
 
 
+@pytest.mark.parametrize("by_household", [True, False])
+@pytest.mark.parametrize("size", [0.5, 20.0])
+def test_a_scale_as_weights_is_the_same_as_one_as_columns(by_household, size):
+    data = plain.toy(1, households=12, brands=6, stocked=0.6, weighted=True)
+    with open_problem(data.panel(), Specification("price + loyalty()", **MODELS["scale"])) as problem:
+        likelihood, design = problem.likelihood, problem.likelihood.design
+        theta = np.random.default_rng(0).uniform(0.2, 0.7, len(likelihood.parameters))
+        theta[design.scale.at] *= size
+
+        def both(chunk):
+            found = []
+            for likelihood.scales_weights in (True, False):
+                sums, scores = likelihood.with_scores(theta, chunk, by_household)
+                whole = likelihood.finish(theta, sums)
+                found.append(np.concatenate([[whole.value], whole.hessian.ravel(), scores.ravel()]))
+            return [found]
+
+        [(weights, columns)] = problem.total(both)
+    np.testing.assert_allclose(weights, columns, rtol=1e-6, atol=1e-9 * np.abs(columns).max())
+
+
 SIMPLE = [
     bc.Nested({"x": ["b0", "b2"]}),
     bc.LatentClass(2, starts=4),

@@ -1,11 +1,13 @@
 """The plain logit, and the sums over columns from which the other models are built."""
 
 from collections.abc import Iterator
+from itertools import combinations_with_replacement
 
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from brandchoice.arrays import Bools, Floats
+from brandchoice.arrays import Bools, Floats, Ints
+from brandchoice.kernels.lanes import ABSENT
 from brandchoice.kernels.logit import group_scores, moments, softmax, utilities
 from brandchoice.models.components import Component
 from brandchoice.models.likelihood import Evaluation, Likelihood
@@ -55,10 +57,15 @@ def linear_logit(chunk: Chunk, dynamic: Floats, coef: Floats, curved: Bools, ski
     return column_sums(chunk, dynamic, p, log_chosen, chunk.weight, curved, len(coef), skipped)
 
 
+def _whole(half: Floats) -> Floats:
+    whole = half + half.T
+    whole.flat[:: len(whole) + 1] *= 0.5
+    return whole
+
+
 def by_theta(sums: Evaluation, jacobian: Floats) -> Evaluation:
     """The chain rule from `column_sums`, for coefficients that are linear in θ."""
-    information = sums.hessian + sums.hessian.T
-    information.flat[:: len(information) + 1] *= 0.5
+    information = _whole(sums.hessian)
     slopes = jacobian[len(jacobian) - len(information) :]
     if len(slopes) > 100:  # with many constants it is nearly all zeros
         transposed = csr_array(slopes.T)
@@ -86,15 +93,49 @@ def column_scores(chunk: Chunk, dynamic: Floats, residual: Floats, by_household:
     return scores
 
 
+def scaled_logit(
+    design: Design, theta: Floats, chunk: Chunk, by_household: bool
+) -> tuple[Evaluation, Floats]:
+    """`column_sums` and `column_scores` under a scale, without making its copies of the constants, which
+    cost the cube of their number. A copy's multiple is one number an occasion, so it joins the weight."""
+    assert design.scale
+    size, own, weight = design.first_scaled, design.dynamic_columns(chunk, theta, False), chunk.weight
+    (_, copies, extra), *derivatives = design.scale.multiples(chunk, theta)
+    factor, first = extra + 1, size + copies  # the sources take the whole of μ, and their first copies none
+    v = utility(chunk, own, design.coefficients(theta)[:size])
+    p, log_chosen = choose(chunk, np.multiply(v, factor, out=v, where=v > ABSENT / 2))
+    blocks: list[tuple[tuple[int, ...], Ints, slice, Floats]] = [((), np.arange(size), slice(size), factor)]
+    for by, count, times in derivatives:
+        blocks.append((by, np.array(design.scale.sources[:count]), slice(first, first + count), times))
+        first += count
+
+    residual, curved = chunk.residual(p) * weight, design.curved[: size - len(design.alternatives)]
+    scores = np.zeros((len(chunk.start) - 1 if by_household else len(weight), design.n_columns))
+    for _, sources, at, times in blocks:
+        scores[:, at] = column_scores(chunk, own, residual * times, by_household, size)[:, sources]
+    information, spread = np.zeros((design.n_columns,) * 2), np.zeros(design.n_columns)
+    pairs = combinations_with_replacement([each[1:] for each in blocks if len(each[0]) < 2], 2)
+    for (columns, across, one), (rows, down, other) in pairs:
+        if (both := weight * one * other).any():
+            sums = column_sums(chunk, own, p, log_chosen, both, curved, size)
+            information[down, across] = _whole(sums.hessian)[np.ix_(rows, columns)]
+            spread[down] = sums.spread[rows] * np.abs(other).max()
+    value, constants = float(weight @ log_chosen), len(design.alternatives)
+    return Evaluation(value, scores.sum(axis=0), np.tril(information), spread, None, constants), scores
+
+
 class Logit(Likelihood):
     title = "Logit"
     concave = True
 
     def __init__(self, design: Design) -> None:
         super().__init__(design, design.parameters)
+        self.scales_weights = bool(design.scale and design.with_constant)
 
     def contribution(self, theta: Floats, chunk: Chunk) -> Evaluation:
         design = self.design
+        if self.scales_weights:
+            return scaled_logit(design, theta, chunk, True)[0]
         return linear_logit(
             chunk,
             design.dynamic_columns(chunk, theta),
@@ -115,6 +156,9 @@ class Logit(Likelihood):
 
     def with_scores(self, theta: Floats, chunk: Chunk, by_household: bool) -> tuple[Evaluation, Floats]:
         design, weight = self.design, chunk.weight
+        if self.scales_weights:
+            sums, scores = scaled_logit(design, theta, chunk, by_household)
+            return sums, scores @ design.jacobian(theta)
         dynamic = design.dynamic_columns(chunk, theta)
         p, log_chosen = choose(chunk, utility(chunk, dynamic, design.coefficients(theta)))
         sums = column_sums(

@@ -337,13 +337,14 @@ class Design:
         term.fill(term.prepare(grid), self.parameters.start[self.gammas_of(term)].tolist(), rows)
         return rows[0] * feature.multiplier(grid, self.survey) if feature.factors else rows[0]
 
-    def dynamic_columns(self, chunk: Chunk, theta: Floats) -> Floats:
-        out = np.empty((self.n_columns - self.first_dynamic, *chunk.alternative.shape))
+    def dynamic_columns(self, chunk: Chunk, theta: Floats, scaled: bool = True) -> Floats:
+        end = self.n_columns if scaled else self.first_scaled
+        out = np.empty((end - self.first_dynamic, *chunk.alternative.shape))
         for each, (prepared, multiplier) in zip(self.dynamic, chunk.prepared, strict=True):
             each.term.fill(prepared, [float(theta[at]) for at in each.gammas], out[each.rows])
             if multiplier is not None:
                 out[each.rows] *= multiplier
-        if self.scale:
+        if self.scale and scaled:
             sources = np.array([self._any_column(chunk, out, column) for column in self.scale.sources])
             self.scale.fill(chunk, theta, sources, out[self.n_dynamic :])
         return out

@@ -4,7 +4,7 @@ It only adds columns, so it works in every model. Each column x gains a copy (μ
 coefficient, and then come that product's derivatives by τ, as a smoothing constant's do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement
 
@@ -68,12 +68,18 @@ class Scale:
         """(n, ...) μ, for θ (P, ...)."""
         return np.exp(np.clip(z.T @ theta[self.at], -LARGEST_LOG, LARGEST_LOG))
 
-    def fill(self, chunk: Chunk, theta: Floats, sources: Floats, out: Floats) -> None:
-        """Writes the added columns (..., n) from the `sources`."""
+    def multiples(self, chunk: Chunk, theta: Floats) -> Iterator[tuple[tuple[int, ...], int, Floats]]:
+        """For each block of added columns: what it is a derivative by, how many of the sources it copies,
+        and (n) what it multiplies them by."""
         assert chunk.scaling is not None
-        z, factor, first = chunk.scaling, self.factor(chunk.scaling, theta), 0
+        z, factor = chunk.scaling, self.factor(chunk.scaling, theta)
         for by, count in self.blocks:
             repeated = len(by) - len(set(by))  # a square's row is half its second derivative
-            times = factor * z[list(by)].prod(axis=0) / (1 + repeated) if by else factor - 1
+            yield by, count, factor * z[list(by)].prod(axis=0) / (1 + repeated) if by else factor - 1
+
+    def fill(self, chunk: Chunk, theta: Floats, sources: Floats, out: Floats) -> None:
+        """Writes the added columns (..., n) from the `sources`."""
+        first = 0
+        for _, count, times in self.multiples(chunk, theta):
             np.multiply(sources[:count], times, out=out[first : first + count])
             first += count
