@@ -13,7 +13,7 @@ from brandchoice.simulation.model_trips import INCIDENCE, QUANTITY
 
 @pytest.mark.parametrize(
     ("stockpiling", "drift"),
-    [(True, 0.0), pytest.param(False, 0.0, marks=pytest.mark.thorough), (False, 0.5)],
+    [(True, 0.0), *(pytest.param(False, drift, marks=pytest.mark.thorough) for drift in (0.0, 0.5))],
 )
 def test_a_deals_effect_on_real_pantries(stockpiling, drift, thorough):
     panels, options = (20, {}) if thorough else (1, {"model": None, "prove": False})
