@@ -217,3 +217,17 @@ def test_a_zero_ended_triangular_is_recovered_with_loyalty():
 def test_refusals(formula, options, message):
     with pytest.raises(bc.BrandChoiceError, match=message):
         bc.fit(plain.toy(0).panel(), formula, **options)
+
+
+def test_a_climb_gets_away_from_an_allocation_of_zero():
+    """The likelihood curves up there, and its first gains are tiny."""
+    marketing = {"price": -1.5, "feat": 0.6}
+    panel = bc.simulate(households=500, purchases=4, brands=4, marketing=marketing, tastes=0.6, seed=5)
+    model, held = bc.Nested({"x": ["A", "B"], "y": ["B", "C"]}), {"nest[x]": 0.7}
+    fit = bc.fit(panel, "price + feat", model=model, fixed=held)
+    profile = [
+        bc.fit(panel, "price + feat", model=model, fixed=held | {"allocation[B,x]": share}).log_likelihood
+        for share in (0.001, 0.1, 0.2, 0.3)
+    ]
+    assert 0 <= fit.log_likelihood - max(profile) < 0.01
+    assert fit.coef["allocation[B,x]"] == pytest.approx(0.2, abs=0.05)

@@ -141,7 +141,9 @@ def ascend(
         point = newton_point(theta, evaluation, lower, upper, longest, objective.ties)
         if done(point):
             return point
-        flat_steps = flat_steps + 1 if point.rise < FLAT * weight else 0
+        # Where the function curves up, as beside an allocation of 0, small gains are no sign of a top.
+        gathering = not point.exact and stride > 1 and point.reach <= 0.3
+        flat_steps = flat_steps + (not gathering) if point.rise < FLAT * weight else 0
         if flat_steps == 3:
             point.status = "runaway" if point.reach > 0.3 else "converged"
             return point
