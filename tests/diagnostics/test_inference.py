@@ -79,7 +79,7 @@ def simulated(truth, seed):
 @pytest.mark.parametrize("name", MODELS)
 def test_default_intervals_cover_the_truth(name, thorough):
     (model, truth), covered = MODELS[name], []
-    for seed in range(300 if thorough else 4):
+    for seed in range(300 if thorough else 6):
         table = bc.fit(simulated(truth, seed), "price + feat + loyalty()", model=model, prove=False).tidy()
         assert set(table["term"]) == set(truth)
         rows = table.filter(table["term"] != "unseen_history")["term", "low", "high"].rows()
