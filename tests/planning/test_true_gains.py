@@ -55,10 +55,11 @@ def check(what, claimed, true, best, thorough):
     assert claim == pytest.approx(1, abs=0.2 if thorough else 0.45)
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize(("owned", "funding"), [("ABCD", 0.5), ("A", 0.0)])
+@pytest.mark.parametrize(
+    ("owned", "funding"), [pytest.param("ABCD", 0.5, marks=pytest.mark.thorough), ("A", 0.0)]
+)
 def test_a_calendar_earns_what_the_truth_would_allow(owned, funding, thorough):
-    (cost, costs), periods = costs_of(owned), 13
+    (cost, costs), periods = costs_of(owned), 13 if thorough else 4
     deals = [
         bc.Deal(brand, discount, flags, cost=5 + 15 * len(flags), funding=funding * discount / 0.2)
         for brand in owned
@@ -70,7 +71,12 @@ def test_a_calendar_earns_what_the_truth_would_allow(owned, funding, thorough):
     def true_gain(entries):
         return future.gain(schedule.move(entries), cost) - sum(deal.cost for _, deal in entries)
 
-    plans = [fitted(k, thorough, Pantries).plan(costs, deals, periods=periods, **rules) for k in range(20)]
+    plans = [
+        fitted(seed, thorough, Pantries).plan(
+            costs, deals, periods=periods, paths=None if thorough else 20_000, **rules
+        )
+        for seed in range(20 if thorough else 1)
+    ]
     columns = ("period", "alternative", "discount", "flags", "cost", "funding")
     true = [
         true_gain([(t, bc.Deal(b, off, flags.split(), *money)) for t, b, off, flags, *money in rows])

@@ -33,6 +33,7 @@ PRECISE, ROUGH = 1e-4, 3e-2
 MAX_STEPS = 200
 LONGEST_MOVE = 25.0  # in utility, for one coefficient in one step
 FLAT = 1e-10  # a gain per unit of weight that no longer counts
+LONG_STEP = 0.3  # in utility: one that gains nothing marks a runaway
 MERGED = 2e-3  # twins' constants are kept this far apart
 MANY_PARAMETERS = 300
 BATCH_ENTRIES = 1 << 21  # of all the Hessians in one pass
@@ -142,10 +143,10 @@ def ascend(
         if done(point):
             return point
         # Where the function curves up, as beside an allocation of 0, small gains are no sign of a top.
-        gathering = not point.exact and stride > 1 and point.reach <= 0.3
+        gathering = not point.exact and stride > 1 and point.reach <= LONG_STEP
         flat_steps = flat_steps + (not gathering) if point.rise < FLAT * weight else 0
         if flat_steps == 3:
-            point.status = "runaway" if point.reach > 0.3 else "converged"
+            point.status = "runaway" if point.reach > LONG_STEP else "converged"
             return point
         found = yield from _line_search(
             objective, point, 1.0 if point.exact else stride, lower, upper, patience

@@ -1,7 +1,8 @@
 """A scale μ = exp(τ·z) that multiplies the whole utility, where z describes the household or the occasion.
 
 It only adds columns, so it works in every model. Each column x gains a copy (μ - 1) x with the same
-coefficient, and then come that product's derivatives by τ, as a smoothing constant's do.
+coefficient, and then come that product's derivatives by τ, as a smoothing constant's do. The
+plain logit's climb takes those `multiples` as weights, and never makes the copies.
 """
 
 from collections.abc import Iterator, Sequence
